@@ -8,7 +8,7 @@ from pathlib import Path
 from fixtures import sdks
 from fixtures.lab import until
 from watchdogd import config
-from watchdogd.stores.processes import WORKER_MARK
+from watchdogd.owners.processes import WORKER_MARK
 from watchdogd.sweep.outlets import Outlets
 from watchdogd.sweep.sweeper import Sweeper
 

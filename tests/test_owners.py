@@ -11,7 +11,7 @@ import pytest
 from fixtures.builder import text
 from fixtures.lab import until
 from tests.support import HOUR, ago, holder, soon
-from watchdogd.stores import locks, processes
+from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
 
 CONTAINER = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]

@@ -20,7 +20,7 @@ from tests.support import (
     scan_until_found,
 )
 from watchdogd.actions.ending import end
-from watchdogd.stores import processes
+from watchdogd.owners import processes
 
 EVERY_SDK = pytest.mark.parametrize("sdk", [PY, OLD_PY, TS, NEW_TS])
 IDLE = ("--idle", "1s")

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support import NEW_TS, OLD_PY, PY, TS
-from watchdogd.stores import locks, processes
+from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
 from watchdogd.stores.sqlite import _IS_TEXT
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from watchdogd.core.owners import Process
-from watchdogd.stores import processes
+from watchdogd.owners import processes
 
 GRACE = 3.0
 

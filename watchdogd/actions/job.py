@@ -13,7 +13,7 @@ from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Evidence, Owner
 from watchdogd.core.text import scrub, span
 from watchdogd.ledger import Ledger
-from watchdogd.stores.owners import Owners
+from watchdogd.owners.holders import Owners
 from watchdogd.stores.sqlite import SqliteSource
 
 Changes = dict[str, object]

@@ -10,8 +10,8 @@ from watchdogd.core.owners import Owner
 from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
-from watchdogd.stores import processes
-from watchdogd.stores.owners import Owners
+from watchdogd.owners import processes
+from watchdogd.owners.holders import Owners
 from watchdogd.stores.sqlite import SqliteSource
 
 

@@ -9,7 +9,7 @@ from watchdogd.actions.job import CalledOff, Changes, Job
 from watchdogd.core.owners import Process, may_drive
 from watchdogd.core.past import Outcome
 from watchdogd.core.text import count, short
-from watchdogd.stores import processes
+from watchdogd.owners import processes
 from watchdogd.stores.discovery import INDEX
 from watchdogd.stores.sqlite import SqliteSource
 

@@ -18,7 +18,7 @@ from watchdogd.core.past import Action, Past, Step
 from watchdogd.core.report import Json
 from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
-from watchdogd.stores.processes import WORKER_MARK
+from watchdogd.owners.processes import WORKER_MARK
 
 STOP_WITHIN = 25.0
 # A resent agent's shell inherits the rest. The last four would point the bridge at another store.

@@ -9,10 +9,10 @@ import psutil
 
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Process
-from watchdogd.stores import processes
+from watchdogd.owners import processes
+from watchdogd.owners.holders import CHECKPOINTS, checkpoints_of
+from watchdogd.owners.processes import FileId, Writers
 from watchdogd.stores.discovery import INDEX
-from watchdogd.stores.owners import CHECKPOINTS, checkpoints_of
-from watchdogd.stores.processes import FileId, Writers
 
 MARK = "_WATCHDOGD_RUN"
 _NAMES = frozenset({INDEX, CHECKPOINTS})

@@ -1,4 +1,4 @@
-"""Finding and reading the SDK's stores, and seeing who holds them. Nothing here writes to one."""
+"""Finding and reading the SDK's stores. Nothing here writes to one."""
 
 import threading
 

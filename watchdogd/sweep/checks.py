@@ -14,7 +14,7 @@ from watchdogd.core.errors import ConfigError, LedgerError, StoreError
 from watchdogd.core.settings import Settings
 from watchdogd.core.text import count, scrub
 from watchdogd.ledger import Ledger
-from watchdogd.stores import locks, processes
+from watchdogd.owners import locks, processes
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Source

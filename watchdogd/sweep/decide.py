@@ -10,9 +10,9 @@ from watchdogd.core.gate import Code, Facts, Hold, gate
 from watchdogd.core.owners import may_drive
 from watchdogd.core.past import Action, Step
 from watchdogd.core.plan import Request
-from watchdogd.stores import processes
+from watchdogd.owners import processes
+from watchdogd.owners.shells import running_shell
 from watchdogd.stores.discovery import INDEX
-from watchdogd.stores.shells import running_shell
 from watchdogd.sweep.survey import Survey
 
 Limit = Callable[[Step, Finding], Hold | None]

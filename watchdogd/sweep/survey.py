@@ -13,8 +13,8 @@ from watchdogd.core.outage import Outage, find_outage
 from watchdogd.core.owners import UNOBSERVED, Evidence, Owner
 from watchdogd.core.past import Past
 from watchdogd.core.settings import Settings
+from watchdogd.owners.holders import Asked, Owners, RunKey
 from watchdogd.stores.fleet import Fleet
-from watchdogd.stores.owners import Asked, Owners, RunKey
 
 _SUPPOSED = (Evidence(Owner.GONE, ""), Evidence(Owner.ALIVE, ""))
 

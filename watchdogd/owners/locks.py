@@ -7,8 +7,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from watchdogd.owners.processes import LINUX
 from watchdogd.stores import ONE_AT_A_TIME
-from watchdogd.stores.processes import LINUX
 
 # SQLite holds a shared lock on each of these ranges for as long as a WAL database is open.
 _IN_DATABASE = (0x4000_0002, 510)

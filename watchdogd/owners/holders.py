@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Evidence, Holders, Owner, weigh
-from watchdogd.stores import locks, processes
-from watchdogd.stores.processes import FileId, Writers
+from watchdogd.owners import locks, processes
+from watchdogd.owners.processes import FileId, Writers
 
 CHECKPOINTS = "store.db"
 BETWEEN_OBSERVATIONS = 0.01

@@ -1,7 +1,7 @@
 """Shell commands run in sessions of their own, and so survive a program that crashes."""
 
 from watchdogd.core.model import Run
-from watchdogd.stores import processes
+from watchdogd.owners import processes
 from watchdogd.stores.discovery import slug
 
 _STARTS_WITHIN = 30.0
