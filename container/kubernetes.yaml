@@ -7,8 +7,6 @@ metadata:
 data:
   # The sidecar picks up changes by itself. `watchdogd init config -` prints every setting.
   config.toml: |
-    listen = "0.0.0.0:9477"
-
     [policy]
     stuck = "cancel"
     # blocked_owner = "terminate"
@@ -36,20 +34,17 @@ spec:
     - name: watchdogd
       image: watchdogd:local
       restartPolicy: Always
+      # The program starts only once its sidecar is running, so a bad config must not end that.
+      args: [--report-on-bad-config, --listen, "0.0.0.0:9477"]
       ports:
         - name: watchdogd
           containerPort: 9477
-      # No readiness probe: a sidecar that is not ready takes the whole pod out of service.
-      startupProbe:
-        httpGet:
-          path: /healthz
-          port: 9477
-        periodSeconds: 2
-        failureThreshold: 30
+      # A startup probe would hold the program back, and a readiness probe take it out of service.
       livenessProbe:
         httpGet:
           path: /healthz
           port: 9477
+        initialDelaySeconds: 60
         periodSeconds: 20
         timeoutSeconds: 5
         failureThreshold: 3

@@ -42,9 +42,29 @@ def watch(lab):
     return Watch
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="every SDK version, and the long tests")
+
+
+def parameters(item):
+    return [*getattr(getattr(item, "callspec", None), "params", {}).values()]
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --full, a test that takes an SDK as a parameter runs on the current one alone."""
+
+    def only_in_full(item):
+        other_sdk = any(isinstance(each, str) and each in sdks.OTHERS for each in parameters(item))
+        return other_sdk or item.get_closest_marker("full")
+
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=list(filter(only_in_full, items)))
+        items[:] = [item for item in items if not only_in_full(item)]
+
+
 def pytest_runtest_setup(item):
     """A test needs the SDKs that it is parametrised with, and those in its `needs` mark."""
-    named = [*getattr(getattr(item, "callspec", None), "params", {}).values()]
+    named = parameters(item)
     named += [sdk for mark in item.iter_markers("needs") for sdk in mark.args]
     for sdk in named:
         if isinstance(sdk, str) and sdk in sdks.OTHERS and not sdks.is_installed(sdk):

@@ -1,4 +1,5 @@
 import hashlib
+import math
 import os
 import shlex
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 from fixtures import sdks
 from fixtures.lab import until
 from watchdogd import config
+from watchdogd.owners import processes
 from watchdogd.owners.processes import WORKER_MARK
 from watchdogd.sweep.outlets import Outlets
 from watchdogd.sweep.sweeper import Sweeper
@@ -51,13 +53,17 @@ class Watch:
 
 
 _HOLDER = """
-import sqlite3, sys, threading
+import sqlite3, subprocess, sys, threading
 path, how = sys.argv[1:]
 db = sqlite3.connect(f"file:{path}?mode={'ro' if how == 'reads' else 'rw'}", uri=True)
 db.execute("SELECT count(*) FROM runs").fetchall()
 if how == "loses its locks":
     open(path).close(), open(path + "-shm").close()
 print('{"ready": true}', flush=True)
+if how == "runs a shell":
+    shell = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    print(f'{{"shell": {shell.pid}}}', flush=True)
+    shell.wait()
 threading.Event().wait()
 """
 
@@ -67,6 +73,12 @@ def holder(lab, store, how="writes", prefix=()):
     process = lab.start(*prefix, sys.executable, "-c", _HOLDER, store.path, how)
     process.hears("ready")
     return process
+
+
+def shell_holder(lab, store):
+    """A holder with a command running, and a whole second at which a call may have started that."""
+    process = holder(lab, store, "runs a shell")
+    return process, float(math.floor(processes.process(process.hears("shell")).started_at + 0.95))
 
 
 def scan(lab, *arguments, **env):

@@ -172,8 +172,8 @@ def test_a_bare_port_binds_loopback(load, typed, address):
 
 
 def test_only_an_acting_policy_is_warned_of_a_short_idle_budget(load):
-    assert "3m" in config.warnings_about(load(idle="179s", action="cancel"))[0]
-    assert config.warnings_about(load(idle="3m", action="cancel")) == []
+    assert "7m" in config.warnings_about(load(idle="6m59s", action="cancel"))[0]
+    assert config.warnings_about(load(idle="7m", action="cancel")) == []
     assert config.warnings_about(load(idle="1s")) == []
 
 
@@ -190,6 +190,8 @@ def test_the_commented_config_has_every_key_and_the_true_defaults(load):
         'orphaned = "cancel',
         "tools",
         "sandbox",
+        "auto_review",
+        "dirs",
         "setting_",
         "mcp_",
         "api_key",

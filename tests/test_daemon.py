@@ -4,10 +4,14 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
+from contextlib import closing
+from urllib.request import urlopen
 
 import pytest
 
@@ -20,6 +24,7 @@ from tests.support import (
     daemon,
     events,
     hears,
+    hears_action,
     holder,
     ledger,
     snapshot,
@@ -193,6 +198,58 @@ def test_a_step_of_the_clock_is_noticed_and_cancels_no_live_run(lab, store, step
     stop(watching)
     holds = [action["hold"] for event in watching.said for action in event["finding"]["actions"]]
     assert (holds, ledger(lab)) == (["clock_step"] if step > 0 else [], [])
+
+
+_FAST_CLOCKS = """
+import time
+from watchdogd.cli import main
+real, start, epoch = time.monotonic, time.monotonic(), time.time()
+time.monotonic = lambda: start + 8 * (real() - start)
+time.time = lambda: epoch + 8 * (real() - start)
+main()
+"""
+
+
+def test_a_slow_sweep_is_not_taken_for_a_step_of_the_clock_and_a_pause_is(lab):
+    """The daemon's clocks run eight times too fast, so ten seconds are over a minute."""
+    watching = lab.start(sys.executable, "-c", _FAST_CLOCKS, *QUICK, "--listen", "0")
+    sweeps(lab)
+
+    # A sweep waits five seconds for a locked ledger, and more than once if it has a finding.
+    store = StoreBuilder(lab.home / ".cursor/projects/a/index.db")
+    with closing(sqlite3.connect(lab.state / "ledger.db")) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        with store.batch():
+            for name in "ab":
+                store.start(name, soon() - HOUR, text())
+        watching.until(lambda: watching.out.count("stuck_run") == 2)
+    sweeps(lab)
+    port = re.search(r":(\d+)\.", watching.err)[1]
+    with urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
+        took = re.search(r"sweep_duration_seconds_sum (\S+)", answer.read().decode())[1]
+    assert float(took) > 70 and "Time jumped" not in watching.err
+
+    watching.popen.send_signal(signal.SIGSTOP)
+    stopped_at = time.monotonic()
+    until(lambda: 8 * (time.monotonic() - stopped_at) > 70)
+    watching.popen.send_signal(signal.SIGCONT)
+    watching.until(lambda: "Time jumped" in watching.err)
+
+
+def test_with_report_on_bad_config_it_starts_and_only_reports_until_the_config_is_mended(
+    lab, store
+):
+    store.start("run-1", soon() - HOUR, text())
+    file = lab.root / "config.toml"
+    file.write_text('[policy]\nstuck = "cancel"\nact_aftre = "1h"\n')
+
+    watching = daemon(lab, "--config", file, "--report-on-bad-config")
+
+    assert hears(watching, "found")["finding"]["actions"] == []
+    assert "act_aftre" in watching.err and lab.watchdogd("health", "--config", file).status == 0
+    file.write_text(file.read_text().replace("aftre", "after"))
+    hears_action(watching, "cancel", "act_after")
+    assert ledger(lab) == []
 
 
 def test_health_follows_the_daemon(lab):

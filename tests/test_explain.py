@@ -3,7 +3,8 @@ import shutil
 from rich.cells import cell_len
 
 from fixtures.builder import call, text
-from tests.support import HOUR, ROOT, ago, holder, ledger, soon
+from tests.support import HOUR, ROOT, ago, ledger, shell_holder
+from watchdogd.core.text import iso
 
 
 def explain(lab, *arguments):
@@ -48,8 +49,9 @@ def test_the_timeline_has_each_call_with_its_fate_and_the_silences(lab, store):
 
 
 def test_it_says_what_the_policy_will_do_and_when(lab, store):
-    owner = holder(lab, store)
-    store.start("run-well", soon() + 30, call("a", "shell", timeout=600_000))
+    owner, noon = shell_holder(lab, store)
+    store.start("run-well", noon, call("a", "shell", timeout=600_000))
+    store.set("run-well", updated_at=iso(noon + 50))
     store.start("run-stuck", ago(60), text())
 
     well = explain(lab, "well", "--json", "--action", "cancel").json
@@ -93,3 +95,13 @@ def test_ten_thousand_events_fit_80_columns_and_a_screen(lab, store):
 
     assert max(map(cell_len, lines)) <= 80 and len(lines) <= 36
     assert any("10,002 events" in line for line in lines)
+
+
+def test_it_shows_an_open_call_in_full(lab, store):
+    command = " && ".join(f"make target-{number}" for number in range(40))
+    store.start("run-1", ago(60), call("a", "shell", command=command))
+
+    assert command in " ".join(explain(lab, "1").out.split())
+    assert explain(lab, "1", "--json").json["open_calls"] == [
+        {"name": "shell", "text": command, "moved_past": False}
+    ]

@@ -10,7 +10,7 @@ import pytest
 
 from fixtures.builder import StoreBuilder, call, payload, text
 from fixtures.lab import API_KEY
-from tests.support import HOUR, MINUTE, QUICK, RESEND, ago, holder, scan, soon, stop
+from tests.support import HOUR, MINUTE, QUICK, RESEND, ago, holder, scan, shell_holder, soon, stop
 from watchdogd.core.text import iso
 
 UNREADABLE = {
@@ -53,8 +53,8 @@ def test_a_row_that_cannot_be_parsed_is_activity_and_grounds_for_doubt(lab, stor
     ],
 )
 def test_a_call_with_odd_arguments_is_still_a_slow_call(lab, store, watch, args):
-    holder(lab, store)
-    store.start("run-1", noon := soon(), call("a", "shell") | {"args": args})
+    _, noon = shell_holder(lab, store)
+    store.start("run-1", noon, call("a", "shell") | {"args": args})
     assert watch().at(noon + 2 * HOUR)[0]["budget_seconds"] == HOUR
 
 

@@ -3,9 +3,12 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support import ROOT
 
@@ -17,7 +20,7 @@ def run(*command, **how):
 
 
 @pytest.mark.timeout(500)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_installed_elsewhere_it_finds_the_recorded_stuck_runs(lab, source):
     copy, bin_dir = lab.root / "copy", lab.root / "venv/bin"
     shutil.copytree(
@@ -69,3 +72,14 @@ def test_installed_elsewhere_it_finds_the_recorded_stuck_runs(lab, source):
     )
     assert cancelled.status == 0 and "cancel done" in cancelled.out
     shutil.rmtree(bin_dir.parent)
+
+
+def test_no_floor_is_below_what_another_dependency_needs():
+    floors = {}
+    for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
+        wanted = Requirement(line)
+        floors[wanted.name] = next(s.version for s in wanted.specifier if s.operator == ">=")
+    needs = [Requirement(line) for name in floors for line in metadata.requires(name) or ()]
+    shared = [need for need in needs if need.name in floors and not need.marker]
+
+    assert shared and [need for need in shared if floors[need.name] not in need.specifier] == []

@@ -90,7 +90,8 @@ def damage(lab, how):
         with sqlite3.connect(file) as db:
             db.execute(
                 {
-                    "newer": "INSERT INTO _sqlite_migrations (name) VALUES ('m999')",
+                    "newer": "INSERT INTO _sqlite_migrations (name) VALUES "
+                    + ", ".join(f"('m{900 + number}')" for number in range(FORMATS)),
                     "bad row": "UPDATE actions SET name = 'explode' WHERE id = 1",
                     "bad finding": "UPDATE findings SET finding = '[]'",
                 }[how]

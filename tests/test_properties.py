@@ -217,5 +217,3 @@ def test_the_payload_parsers_never_raise(value):
     assert event.timeout is None or 0 < event.timeout < float("inf")
     assert (at := payloads.moment(value)) is None or iso(at)
     assert payloads.recorded_owner({"localRunOwner": value}, "run-1") is None
-    if isinstance(value, bytes):
-        assert payloads.long_event(1, 0.0, value, value).seq == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from fixtures.builder import StoreBuilder, call, text
-from tests.support import HOUR, MINUTE, ago, holder, soon
+from tests.support import HOUR, MINUTE, ago, holder, shell_holder, soon
 from watchdogd.core.text import iso
 
 DEADLINE = "[deadline_exceeded] bidi_append_deadline_exceeded: append seqno=0"
@@ -12,20 +12,21 @@ PROTOCOL = "[internal] Protocol error"
 
 @pytest.fixture
 def noon(lab, store):
-    """A time at which a living process holds the store."""
-    holder(lab, store)
-    return soon()
+    """A time at which a living process holds the store, and has just started a command."""
+    return shell_holder(lab, store)[1]
 
 
 @pytest.mark.parametrize(
     ("messages", "budget", "cause"),
     [
-        ([], 6 * MINUTE, "no_output"),
+        ([], 8 * MINUTE, "no_output"),
         ([text()], 10 * MINUTE, "silence"),
         ([call("a", "edit"), call("a", "edit")], 10 * MINUTE, "open_call"),
         ([call("a", "readLints")], 10 * MINUTE, "open_call"),
         ([call("a", "task")], HOUR, "open_call"),
         ([call("a", "a-tool-of-the-future")], HOUR, "open_call"),
+        ([call("a", "createPlan")], 10 * MINUTE, "open_call"),
+        ([call("a", "generateImage")], HOUR, "open_call"),
         ([call("a", "shell"), call("a", "shell", timeout=120_000)], HOUR + 120, "open_call"),
         (
             [call("a", "shell", timeout=9000), call("b", "mcp"), call("c", "edit")],
@@ -144,31 +145,6 @@ def test_a_finished_run_with_a_call_left_open_is_a_notice_until_lookback(store, 
 
     assert [(f["kind"], f["level"]) for f in watch().at(noon + HOUR)] == [("lost_call", "notice")]
     assert watch().at(noon + HOUR + 1) == []
-
-
-@pytest.mark.parametrize(
-    ("error", "error_class"),
-    [
-        (DEADLINE, "transient"),
-        ("read ECONNRESET", "transient"),
-        ("[resource_exhausted] Error", "transient"),
-        ("[resource_exhausted] You're out of usage", "permanent"),
-        ("[unauthenticated] INVALID API KEY", "permanent"),
-        ("[unauthenticated] Error", "once"),
-        (PROTOCOL, "once"),
-        ("something else", "unknown"),
-        (None, "unknown"),
-    ],
-)
-def test_a_failed_run_has_the_class_of_its_error(store, watch, noon, error, error_class):
-    store.start("run-1", noon, text())
-    store.end("run-1", noon, "ERROR", error)
-    [finding] = watch().at(noon + 1)
-    assert (finding["kind"], finding["error"], finding["error_class"]) == (
-        "failed_run",
-        error,
-        error_class,
-    )
 
 
 def test_an_error_is_taken_from_the_last_event_if_the_row_lacks_it(store, watch, noon):

@@ -10,7 +10,18 @@ from contextlib import suppress
 import pytest
 
 from fixtures.builder import StoreBuilder, call, text
-from tests.support import HOUR, RECORDED, ago, holder, outcomes, scan, snapshot, soon, unprivileged
+from tests.support import (
+    HOUR,
+    RECORDED,
+    ago,
+    holder,
+    outcomes,
+    scan,
+    shell_holder,
+    snapshot,
+    soon,
+    unprivileged,
+)
 
 
 def test_the_recorded_stores_give_the_recorded_findings(watch):
@@ -154,8 +165,8 @@ def test_a_store_reached_by_several_ways_counts_once(lab, store):
 
 
 def test_all_lists_healthy_runs_with_their_time_left(lab, store):
-    holder(lab, store)
-    store.start("run-1", soon(), call("a", "shell", command="make", timeout=60_000))
+    _, noon = shell_holder(lab, store)
+    store.start("run-1", noon, call("a", "shell", command="make", timeout=60_000))
     store.queue("run-2", soon())
 
     done = scan(lab, "--all")

@@ -33,7 +33,7 @@ def history(store):
             [call("a", "shell", "completed")],
         )
         finished("delegates", [call("a", "task")], 90 * MINUTE, [call("a", "task", "completed")])
-        finished("starts-slowly", [], 7 * MINUTE, [text()])
+        finished("starts-slowly", [], 9 * MINUTE, [text()])
         store.start("never-finished", start, text())
         store.end("never-finished", start + 9 * HOUR, "CANCELLED")
 
@@ -50,7 +50,7 @@ def test_it_counts_what_the_defaults_would_have_cancelled(lab, history):
         "calls.task": 90 * MINUTE,
         "calls.shell": 14 * MINUTE,
         "idle": 14 * MINUTE,
-        "first_output": 7 * MINUTE,
+        "first_output": 9 * MINUTE,
     }
     assert 'idle = "21m"' in report["config"]
     assert tune(lab, "--workspace", "/elsewhere")["finished_runs"] == 0

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" />
 import type { Agent, LocalAgentStore, Run, RunResult, SDKAgent, SDKMessage } from "@cursor/sdk";
 
 type Send = Parameters<SDKAgent["send"]>;
@@ -28,9 +29,9 @@ export interface SendOptions extends GuardOptions {
   options?: Send[1];
   /** At most this many resends. Default 3. */
   attempts?: number;
-  /** Seconds before the first resend, doubling with jitter. Default 1. */
+  /** Seconds before the first resend, doubling with jitter; far more at capacity. Default 1. */
   backoff?: number;
-  /** The longest wait, in seconds. Default 300. */
+  /** The longest wait, in seconds. Default 300, or 1800 after a capacity error. */
   maxBackoff?: number;
   /** Cancels the run, and ends the resends. */
   signal?: AbortSignal;

@@ -18,36 +18,39 @@ const RESUME =
 // The first class with a match wins. Any other error is never resent.
 const ERROR_CLASSES = {
   "permanent": [
-    "invalid api key",
-    "out of usage",
-    "usage limit",
-    "usage_limit_exceeded",
-    "invalid_model",
-    "nghttp2_frame_size_error",
-    "repeated resume attempts made no progress"
+    "invalid api key", "invalid user api key", "bad_api_key", "bad_user_api_key",
+    "[permission_denied]", "account closed", "account_closed", "account has been",
+    "account is suspended", "account suspended", "account is disabled", "suspicious",
+    "too many computers", "free trial", "free plan", "current plan", "upgrade_required",
+    "pro_user_only", "out of usage", "usage limit", "usage_limit", "spend limit", "spending limit",
+    "hard limit", "usage-based pricing", "usage_pricing", "invoice", "payment", "billing",
+    "subscription", "your region", "your country", "unsupported region", "unsupported_region",
+    "invalid model", "invalid_model", "bad_model_name", "model name is not valid",
+    "model not available", "model not found", "model blocked", "model_blocked", "included model",
+    "cannot use this model", "no longer supported", "no_longer_supported", "max mode required",
+    "max_mode_required", "nghttp2_frame_size_error", "repeated resume attempts made no progress"
   ],
   "once": [
-    "protocol error",
-    "nghttp2_internal_error",
-    "ecanceled",
-    "epipe",
-    "database is locked",
-    "authentication error",
-    "error_not_logged_in",
+    "protocol error", "database is locked", "authentication error", "error_not_logged_in",
     "[unauthenticated]"
   ],
+  "capacity": [
+    "resource_exhausted", "high load", "high demand", "overloaded", "at capacity", "rate limit",
+    "rate_limit", "too many requests", "enhance_your_calm"
+  ],
   "transient": [
-    "bidi_append_deadline_exceeded",
-    "connection stalled",
-    "connection_stalled",
-    "connection failed",
-    "econnreset",
-    "etimedout",
-    "nghttp2_enhance_your_calm",
-    "[unavailable]",
-    "resource_exhausted"
+    "deadline", "timed out", "[unavailable]", "[internal]", "connection stalled",
+    "connection_stalled", "connection failed", "connection aborted", "connection closed",
+    "connection reset", "network error", "network_error", "network request failed", "fetch failed",
+    "socket hang up", "socket disconnected", "premature close", "nghttp2", "http/2", "http2_",
+    "err_stream", "und_err_", "econn", "etimedout", "epipe", "ecanceled", "enotfound", "eai_again",
+    "ehostunreach", "enetunreach", "enetdown", "bad gateway", "service unavailable",
+    "gateway timeout", "unable to reach", "trouble connecting", "temporar", "try again in",
+    "try again later", "try again shortly"
   ]
 };
+const MAX_BACKOFF = 300;
+const CAPACITY_SPAN = 1800;
 const POLL_MS = 250;
 const WARN_AFTER_MS = 2000;
 const warned = new Set();
@@ -113,12 +116,23 @@ export function guard(run, options = {}) {
   };
 }
 
-function resendsAllowed(result, error, state, attempts) {
-  if (result.status === "cancelled") return state.worthResending ? attempts : 0;
-  if (result.status !== "error") return 0;
+/** The class of a run's error. A cancel from outside is as worth resending as a transient one. */
+function classify(result, error, state) {
+  if (result.status === "cancelled" && state.worthResending) return "transient";
+  if (result.status !== "error") return undefined;
   const text = (result.error?.message ?? error ?? "").toLowerCase();
-  const [name] = Object.entries(ERROR_CLASSES).find(([, signs]) => signs.some((s) => text.includes(s))) ?? [];
-  return { transient: attempts, once: Math.min(attempts, 1) }[name] ?? 0;
+  return Object.keys(ERROR_CLASSES).find((name) => ERROR_CLASSES[name].some((s) => text.includes(s)));
+}
+
+/** In seconds; undefined if there is to be no resend. */
+function waitBeforeResend(errorClass, resends, { attempts = 3, backoff = 1, maxBackoff }) {
+  const limit = { transient: attempts, capacity: attempts, once: Math.min(attempts, 1) }[errorClass] ?? 0;
+  if (resends >= limit) return undefined;
+  const slow = errorClass === "capacity";
+  // So that the doubling waits add up to the span, scaled by `backoff`.
+  const first = slow ? (backoff * CAPACITY_SPAN) / (2 ** Math.min(limit, 10) - 1) : backoff;
+  const longest = maxBackoff ?? (slow ? CAPACITY_SPAN : MAX_BACKOFF);
+  return Math.min(first * 2 ** resends, longest) * (0.75 + Math.random() / 4);
 }
 
 /** Whether someone else has sent on the agent since this run. */
@@ -152,7 +166,7 @@ async function follow(run, options) {
       await options.onMessage?.(message);
     }
     const result = await run.wait();
-    return { result, limit: resendsAllowed(result, error, state, options.attempts ?? 3) };
+    return { result, errorClass: classify(result, error, state) };
   } catch (raised) {
     await cancel();
     throw raised;
@@ -164,7 +178,7 @@ async function follow(run, options) {
 
 /** Send a prompt, read its stream to the end under a guard, and send again where that helps. */
 export async function send(agent, prompt, options = {}) {
-  const { backoff = 1, maxBackoff = 300, signal } = options;
+  const { signal } = options;
   signal?.throwIfAborted();
   // The request is repeated, because a run that broke early has not saved it.
   const again = typeof prompt === "string" ? RESUME + prompt : { ...prompt, text: RESUME + prompt.text };
@@ -174,9 +188,9 @@ export async function send(agent, prompt, options = {}) {
 
   let run = await agent.send(prompt, options.options);
   for (let resends = 0; ; resends++) {
-    const { result, limit } = await follow(run, options);
-    if (resends >= limit) return result;
-    const seconds = Math.min(backoff * 2 ** resends, maxBackoff) * (0.75 + Math.random() / 4);
+    const { result, errorClass } = await follow(run, options);
+    const seconds = waitBeforeResend(errorClass, resends, options);
+    if (seconds === undefined) return result;
     await sleep(seconds * 1000, undefined, { signal }).catch(() => {});
     if (signal?.aborted || (await superseded(run, options))) return result;
     try {

@@ -38,36 +38,40 @@ RESUME = (
 # The first class with a match wins. Any other error is never resent.
 _ERROR_CLASSES = {
     "permanent": (
-        "invalid api key",
-        "out of usage",
-        "usage limit",
-        "usage_limit_exceeded",
-        "invalid_model",
-        "nghttp2_frame_size_error",
+        "invalid api key", "invalid user api key", "bad_api_key", "bad_user_api_key",
+        "[permission_denied]", "account closed", "account_closed", "account has been",
+        "account is suspended", "account suspended", "account is disabled", "suspicious",
+        "too many computers", "free trial", "free plan", "current plan", "upgrade_required",
+        "pro_user_only", "out of usage", "usage limit", "usage_limit", "spend limit",
+        "spending limit", "hard limit", "usage-based pricing", "usage_pricing", "invoice",
+        "payment", "billing", "subscription", "your region", "your country", "unsupported region",
+        "unsupported_region", "invalid model", "invalid_model", "bad_model_name",
+        "model name is not valid", "model not available", "model not found", "model blocked",
+        "model_blocked", "included model", "cannot use this model", "no longer supported",
+        "no_longer_supported", "max mode required", "max_mode_required", "nghttp2_frame_size_error",
         "repeated resume attempts made no progress",
     ),
     "once": (
-        "protocol error",
-        "nghttp2_internal_error",
-        "ecanceled",
-        "epipe",
-        "database is locked",
-        "authentication error",
-        "error_not_logged_in",
+        "protocol error", "database is locked", "authentication error", "error_not_logged_in",
         "[unauthenticated]",
     ),
-    "transient": (
-        "bidi_append_deadline_exceeded",
-        "connection stalled",
-        "connection_stalled",
-        "connection failed",
-        "econnreset",
-        "etimedout",
-        "nghttp2_enhance_your_calm",
-        "[unavailable]",
-        "resource_exhausted",
+    "capacity": (
+        "resource_exhausted", "high load", "high demand", "overloaded", "at capacity", "rate limit",
+        "rate_limit", "too many requests", "enhance_your_calm",
     ),
-}
+    "transient": (
+        "deadline", "timed out", "[unavailable]", "[internal]", "connection stalled",
+        "connection_stalled", "connection failed", "connection aborted", "connection closed",
+        "connection reset", "network error", "network_error", "network request failed",
+        "fetch failed", "socket hang up", "socket disconnected", "premature close", "nghttp2",
+        "http/2", "http2_", "err_stream", "und_err_", "econn", "etimedout", "epipe", "ecanceled",
+        "enotfound", "eai_again", "ehostunreach", "enetunreach", "enetdown", "bad gateway",
+        "service unavailable", "gateway timeout", "unable to reach", "trouble connecting",
+        "temporar", "try again in", "try again later", "try again shortly",
+    ),
+}  # fmt: skip
+_MAX_BACKOFF = 300.0
+_CAPACITY_SPAN = 1800.0
 _POLL = 0.25
 _WARN_AFTER = 2.0
 _QUERY = """SELECT status, error_code,
@@ -229,7 +233,7 @@ class _Sending:
     options: Any
     attempts: int
     backoff: float
-    max_backoff: float
+    max_backoff: float | None
     resends: int = 0
     error: str = ""
 
@@ -243,13 +247,19 @@ class _Sending:
     def wait_before_resend(self, result: Any, guarded: Guard) -> float | None:
         """None if there is to be no resend."""
         limit = self.attempts if result.status == "cancelled" and guarded._worth_resending else 0
+        first_wait, longest = self.backoff, _MAX_BACKOFF
         if result.status == "error":
             error_class = _classify(_field(result, "error_message") or self.error)
-            limit = {"transient": self.attempts, "once": min(self.attempts, 1)}.get(error_class, 0)
+            limits = {"transient": self.attempts, "capacity": self.attempts, "once": 1}
+            limit = min(limits.get(error_class, 0), self.attempts)
+            if error_class == "capacity" and limit > 0:
+                # So that the doubling waits add up to the span, scaled by `backoff`.
+                first_wait *= _CAPACITY_SPAN / (2 ** min(limit, 10) - 1)
+                longest = _CAPACITY_SPAN
         if self.resends >= limit:
             return None
-        wait = min(self.backoff * 2.0 ** min(self.resends, 64), self.max_backoff)
-        return wait * random.uniform(0.75, 1.0)
+        longest = longest if self.max_backoff is None else self.max_backoff
+        return min(first_wait * 2.0 ** min(self.resends, 64), longest) * random.uniform(0.75, 1.0)
 
     def prepare_resend(self, guarded: Guard) -> bool:
         """False if someone else has sent on the agent in the meantime."""
@@ -287,12 +297,13 @@ def send(
     options: Any = None,
     attempts: int = 3,
     backoff: float = 1.0,
-    max_backoff: float = 300.0,
+    max_backoff: float | None = None,
 ) -> Any:
     """Send a prompt, read its stream to the end under a guard, and return the last run's result.
 
     After a cancel from outside, or an error that a resend helps, it sends again on the same agent,
-    at most `attempts` times, waiting `backoff` seconds and then twice as long each time. It never
+    at most `attempts` times, waiting `backoff` seconds and then twice as long each time. After a
+    capacity error the waits are longer, and add up to `backoff` times half an hour. It never
     resends after the program's own cancel, a permanent error, or a newer turn from elsewhere.
 
     `on_run` gets each run as it starts, and `on_message` each message. If either raises, the run is

@@ -59,11 +59,11 @@ class Pod:
         return Program(container.log, container.kill)
 
     def sidecar(self, *arguments, read_only=(), options=()):
-        """One at a time, as it takes the ConfigMap's port. Waits for the startup probe."""
-        probe = SIDECAR["startupProbe"]["httpGet"]
+        """One at a time, as it takes the pod's port. Waits until the probe passes."""
+        probe = SIDECAR["livenessProbe"]["httpGet"]
         container = self._containers(
             *(*LOCKED_DOWN, *self._mounts(SIDECAR, read_only), *options, IMAGE),
-            *("--json", "--set", "poll=0.3s", *arguments),
+            *(*SIDECAR["args"], "--json", "--set", "poll=0.3s", *arguments),
         )
         sidecar = Sidecar(container, probe["port"])
         sidecar.until(lambda: fetch(probe["port"], probe["path"]))

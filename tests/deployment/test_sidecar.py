@@ -1,7 +1,7 @@
 """The image, beside real SDK programs in other containers."""
 
 import pytest
-from pod import PROGRAM, UID
+from pod import PROGRAM, SIDECAR, UID
 from rig import API_KEY, IMAGE, run, until
 
 OPEN_WITHOUT_LOCKS = """
@@ -114,3 +114,13 @@ def test_it_resends_once_it_has_the_workspace_and_a_key(pod, backend):
 
     sidecar.until(lambda: sidecar.metric('resent_runs_total{status="finished"}'))
     assert (pod.volumes["workspace"] / "notes.txt").read_text() == "resumed\n"
+
+
+@pytest.mark.parametrize("typo", ['[policy]\nstuk = "cancel"', "[policy"])
+def test_a_typo_in_its_config_does_not_end_it_and_so_holds_no_program_back(pod, typo):
+    (pod.volumes["config"] / "config.toml").write_text(typo)
+
+    sidecar = pod.sidecar()
+
+    assert sidecar.metric("config_error") == 1
+    assert not SIDECAR.keys() & {"startupProbe", "readinessProbe"}

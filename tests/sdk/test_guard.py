@@ -3,11 +3,13 @@
 import ast
 import json
 import re
+import shutil
 import sys
 from datetime import datetime
 
 import pytest
 
+from fixtures import sdks
 from fixtures.lab import until
 from tests.support import (
     NEW_TS,
@@ -185,7 +187,7 @@ def test_a_guarded_owner_that_stays_is_resent_beside_only_if_allowed(lab, sdk):
 def test_the_guards_error_classes_equal_the_daemons():
     source = (ROOT / "watchdogd/guard.mjs").read_text()
     twin = json.loads(re.search(r"const ERROR_CLASSES = (\{.*?\});", source, re.S)[1])
-    ours = [(name.value, list(markers)) for name, markers in MARKERS.items()]
+    ours = [(name, list(markers)) for name, markers in MARKERS.items()]
 
     assert list(twin.items()) == ours
     assert [(name, list(markers)) for name, markers in guard._ERROR_CLASSES.items()] == ours
@@ -198,3 +200,35 @@ def test_the_python_guard_needs_only_the_standard_library():
         alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
     ]
     assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
+
+
+@pytest.mark.parametrize("sdk", [PY, TS])
+def test_at_capacity_send_spreads_its_attempts_over_backoff_times_half_an_hour(lab, sdk):
+    lab.backend.default_play = "detailed-error load"
+    program = lab.program("detailed-error load", sdk, use="send", **{"with": {"backoff": 0.004}})
+
+    assert program.hears("waited") == "error"
+
+    times = [turn["at"] for turn in lab.turns(program.agent_id)]
+    assert len(times) == 4 and times[-1] - times[0] > 0.75 * 0.004 * 1800
+
+
+@pytest.mark.needs(NEW_TS)
+def test_the_twins_types_compile_for_es2022_without_nodes(lab):
+    """The SDK's own types are not our concern, so only the errors in our file count."""
+    modules = sdks.FOLDER / NEW_TS / "node_modules"
+    shutil.copytree(
+        modules / "@cursor/sdk",
+        lab.root / "node_modules/@cursor/sdk",
+        ignore=shutil.ignore_patterns("*.js"),
+    )
+    assert lab.watchdogd("init", "guard", "guard.mjs").status == 0
+    options = ("--noEmit", "--strict", "--target", "es2022", "--lib", "es2022,dom")
+    options += ("--module", "esnext", "--moduleResolution", "bundler")
+
+    done = lab.start(
+        sdks.node(), modules / "typescript/bin/tsc", *options, "--listFiles", "guard.d.mts"
+    )
+
+    assert done.status in (0, 2) and "/guard.d.mts\n" in done.out and "@types/node" not in done.out
+    assert [line for line in done.out.splitlines() if line.startswith("guard.d.mts(")] == []

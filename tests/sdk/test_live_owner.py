@@ -14,10 +14,14 @@ from tests.support import (
     QUICK,
     RESEND,
     TS,
+    TS_35,
+    daemon,
+    hears_action,
     ledger,
     outcomes,
     scan,
     scan_until_found,
+    sweeps,
 )
 from watchdogd.actions.ending import end
 from watchdogd.owners import processes
@@ -56,7 +60,7 @@ def test_a_blocked_program_is_reported_on_every_scan_and_never_resent_beside(lab
 def test_terminate_ends_the_program_and_its_shells_and_the_resend_follows(lab, sdk):
     program = lab.hung("stuck-beside-shell", sdk)
     family = program.family()
-    assert "sleep" in [process.name() for process in family]
+    assert program.runs("sleep")
 
     done = act(lab, *RESEND, *TERMINATE)
 
@@ -72,7 +76,8 @@ def test_terminate_ends_the_program_and_its_shells_and_the_resend_follows(lab, s
     [
         (PY, "app", True, "owner_busy"),
         (NEW_TS, "other", True, "owner_busy"),
-        (TS, "other", False, "called_off"),
+        (TS, "other", False, "owner_busy"),
+        (PY, "other", False, "owner_busy"),
     ],
 )
 def test_a_process_that_also_has_a_healthy_run_is_never_signalled(
@@ -90,17 +95,62 @@ def test_a_process_that_also_has_a_healthy_run_is_never_signalled(
         [("cancel", "done"), ("terminate", outcome)],
     )
     assert program.alive and lab.row(healthy)["status"] == "RUNNING"
+    [reported] = scan(lab, "--store", own_store, *IDLE).json["findings"]
+    assert "leave it running" in reported["advice"] and "terminate" not in reported["advice"]
 
 
-def test_an_idle_program_is_not_signalled_for_a_neighbour_that_crashed(lab):
-    innocent = lab.program("finish", stay=True)
+@pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
+@pytest.mark.parametrize("crash", ["before a checkpoint", "after one", "on the idle one's agent"])
+def test_an_idle_program_is_not_signalled_for_a_neighbour_that_crashed(lab, sdk, crash):
+    innocent = lab.program("finish", sdk, stay=True)
     innocent.hears("waited")
-    lab.crashed()
+    play = "unfinished-answer" if crash == "before a checkpoint" else "stuck-edit"
+    lab.crashed(play, sdk, resume=innocent.agent_id if "agent" in crash else None)
 
-    done = act(lab, "--action", "cancel", *TERMINATE)
+    done = act(lab, "--action", "cancel", *TERMINATE, "--set", "budgets.linger=0")
 
-    assert outcomes(done.json["findings"][0])[1] == ("terminate", "owner_uncertain")
+    # From 1.5 the store names the owner, which is then known to be gone.
+    held = [] if sdk == NEW_TS else [("terminate", "owner_uncertain")]
+    assert outcomes(done.json["findings"][0]) == [("cancel", "done"), *held]
     assert all(map(is_running, innocent.family()))
+
+
+def test_the_daemon_is_certain_of_an_owner_that_it_saw_driving_a_later_turn(lab):
+    watching = daemon(
+        lab, "--action", "cancel", *TERMINATE, "--idle", "6s", "--set", "budgets.linger=0"
+    )
+    program = lab.program("paused silent", before="finish")
+    program.reaches("tool_call", 2)
+    sweeps(lab)
+    lab.backend.woken.set()
+
+    assert hears_action(watching, "terminate", "done")["run_id"] == program.run_id
+    assert program.status != 0
+
+
+def test_a_process_that_had_other_work_within_linger_is_not_signalled_until_that_has_passed(lab):
+    program = lab.hung(also=[str(lab.workspace("other")), "play: finish"])
+    until(lambda: lab.row(program.hears("also"))["status"] == "FINISHED")
+
+    [held] = act(lab, "--action", "cancel", *TERMINATE).json["findings"]
+    assert (outcomes(held)[1], program.alive) == (("terminate", "owner_busy"), True)
+
+    [ended] = scan(lab, "--action", "cancel", *TERMINATE, "--set", "budgets.linger=1s").json[
+        "findings"
+    ]
+    assert outcomes(ended) == [("terminate", "done")]
+
+
+@pytest.mark.parametrize("sdk", [PY, TS_35])
+def test_advice_warns_what_terminate_does_to_python_and_never_sets_what_is_set(lab, sdk):
+    lab.hung(sdk=sdk)
+
+    [offered] = act(lab, "--action", "cancel").json["findings"]
+    [already] = scan(lab, "--action", "cancel", "--dry-run", *TERMINATE).json["findings"]
+
+    assert "policy.blocked_owner" in offered["advice"]
+    assert ("every later call" in offered["advice"]) is (sdk == PY)
+    assert "policy.blocked_owner" not in already["advice"]
 
 
 def test_of_two_candidates_neither_is_signalled_even_once_only_one_is_left(lab):

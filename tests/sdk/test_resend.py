@@ -1,6 +1,5 @@
 """Resending through the real SDK."""
 
-import os
 import shutil
 from datetime import datetime
 
@@ -94,6 +93,7 @@ def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
     (lab.home / ".gitconfig").write_text("git\n")
     (lab.home / ".cursor/rules").write_text("rules\n")
     command = "cat ~/.gitconfig ~/.cursor/rules >seen; env >variables; echo new >~/made"
+    command += "; mkdir ~/.cursor/skills; echo a >~/.cursor/skills/a; echo b >~/.cursor/projects/b"
     lab.backend.queued[program.agent_id].append(f"shell {command}")
 
     assert scan(lab, *QUICK, *RESEND).status == 0
@@ -101,22 +101,10 @@ def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
     assert (program.workspace / "seen").read_text() == "git\nrules\n"
     assert API_KEY not in (program.workspace / "variables").read_text()
     assert (lab.home / "made").read_text() == "new\n"
+    assert (lab.home / ".cursor/skills/a").read_text() == "a\n"
+    assert (lab.home / ".cursor/projects/b").read_text() == "b\n"
     assert (lab.home / ".gitconfig").read_text() == "git\n"
     assert list((lab.state / "bridge-homes").iterdir()) == []
-
-
-@pytest.mark.parametrize("sdk", [PY, TS])
-def test_a_resend_waits_for_a_shell_that_outlived_its_program(lab, sdk):
-    program = lab.hung("long-shell 600", sdk)
-    until(lambda: "sleep" in [process.name() for process in program.family()])
-    family = program.family()
-    kill([process for process in family if os.getsid(process.pid) == program.popen.pid])
-
-    held = scan(lab, *QUICK, *RESEND)
-
-    assert outcomes(held.json["findings"][0]) == [("cancel", "done"), ("resend", "shell_running")]
-    kill(family)
-    assert outcomes(scan(lab, *RESEND).json["findings"][0]) == [("resend", "done")]
 
 
 def test_a_state_folder_among_the_stores_does_not_lead_to_other_stores(lab):
@@ -157,7 +145,6 @@ def test_a_resend_that_fails_in_turn_exits_1_and_an_invalid_key_is_never_resent(
     [
         ("workspace", 1, "no_workspace", "workspace does not exist"),
         ("key", 3, "failed", "Invalid API key"),
-        ("tool", 3, "failed", "Unknown tool name"),
     ],
 )
 def test_a_resend_that_cannot_start_says_why_and_is_still_owed(
@@ -166,11 +153,8 @@ def test_a_resend_that_cannot_start_says_why_and_is_still_owed(
     program = lab.crashed()
     if trouble == "workspace":
         shutil.rmtree(program.workspace)
-    arguments = ("--set", "resend.tools=reed") if trouble == "tool" else ()
 
-    done = scan(
-        lab, *QUICK, *RESEND, *arguments, CURSOR_API_KEY="refused" if trouble == "key" else API_KEY
-    )
+    done = scan(lab, *QUICK, *RESEND, CURSOR_API_KEY="refused" if trouble == "key" else API_KEY)
 
     [finding] = done.json["findings"]
     assert (done.status, outcomes(finding)) == (status, [("cancel", "done"), ("resend", outcome)])
@@ -268,6 +252,20 @@ def test_at_shutdown_a_resent_run_is_cancelled_and_owed(lab):
         "resend_owed",
         [("resend", "done")],
     )
+
+
+def test_restarts_of_the_daemon_use_up_no_attempt(lab):
+    program = lab.crashed()
+    lab.backend.default_play = "silent"
+    for turns in (2, 3, 4):
+        watching = daemon(lab, *RESEND, "--set", "resend.attempts=1")
+        watching.until(lambda turns=turns: len(lab.turns(program.agent_id)) == turns)
+        stop(watching)
+    lab.backend.default_play = "finish"
+
+    [resend] = scan(lab, *RESEND, "--set", "resend.attempts=1").json["findings"][0]["actions"]
+
+    assert (resend["attempt"], resend["new_run_status"]) == (1, "FINISHED")
 
 
 def test_a_bridge_that_dies_in_a_resent_run_is_told_of_and_the_chain_goes_on(lab):

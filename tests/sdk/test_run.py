@@ -1,51 +1,29 @@
 """`watchdogd run -- COMMAND`."""
 
 import signal
-import subprocess
 import sys
 
 import pytest
 
 from fixtures.lab import is_running, until
-from tests.support import NEW_TS, PY, QUICK, RESEND, TS, TS_35, daemon, hears, ledger, stop
+from tests.support import NEW_TS, PY, QUICK, RESEND, TS, TS_35, daemon, hears, ledger, scan, stop
 
 CANCEL = ("--action", "cancel", "--idle", "2s")
-
-
-def test_streams_and_the_exit_status_pass_through(lab):
-    command = [sys.executable, "-m", "watchdogd", "run", "sh", "-c", "cat; echo err >&2; exit 7"]
-    done = subprocess.run(command, input="in\n", capture_output=True, text=True, env=lab.env)
-    assert (done.returncode, done.stdout, done.stderr) == (7, "in\n", "err\n")
-    assert not lab.state.exists()
-
-
-@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
-def test_signals_pass_through(lab, name):
-    script = f"trap 'exit 42' {name}; echo '{{\"ready\": 1}}'; while :; do sleep 0.05; done"
-    running = lab.watchdogd("run", "--", "sh", "-c", script)
-    running.hears("ready")
-    running.popen.send_signal(signal.Signals[f"SIG{name}"])
-    assert running.status == 42
-
-
-@pytest.mark.parametrize(
-    ("command", "status"), [(["no-such"], 127), (["/"], 126), (["sh", "-c", "kill -9 $$"], 137)]
-)
-def test_other_statuses_are_as_a_shell_gives_them(lab, command, status):
-    assert lab.watchdogd("run", "--", *command).status == status
 
 
 @pytest.mark.parametrize("sdk", [PY, TS, NEW_TS])
 def test_a_blocked_program_is_ended_with_124_and_others_are_untouched(lab, sdk):
     others = [lab.hung(sdk=sdk), lab.crashed(name="elsewhere")]
     running = lab.watchdogd("run", *CANCEL, "--", *lab.command("stuck-beside-shell", sdk))
-    running.until(lambda: "sleep" in [process.name() for process in running.family()])
+    running.until(lambda: running.runs("sleep"))
     family = running.family()
 
     assert running.status == 124, str(running)
 
-    assert not any(map(is_running, family))
-    assert [action.run_id for action in ledger(lab)] == [running.hears("run")]
+    until(lambda: not any(map(is_running, family)))
+    assert [(a.name, a.outcome, a.run_id) for a in ledger(lab)] == [
+        (step, "done", running.hears("run")) for step in ("cancel", "terminate")
+    ]
     assert [lab.row(other.run_id)["status"] for other in others] == ["RUNNING"] * 2
     assert all(map(is_running, others[0].family()))
 
@@ -58,6 +36,7 @@ def test_it_finds_a_store_in_any_place_and_resends_once_the_program_is_ended(lab
     assert running.status == 124, str(running)
     assert [(a.name, a.new_run_status) for a in ledger(lab)] == [
         ("cancel", None),
+        ("terminate", None),
         ("resend", "FINISHED"),
     ]
 
@@ -91,15 +70,16 @@ def test_under_a_reporting_policy_a_stuck_program_is_only_reported(lab):
 def test_the_run_that_a_crashed_program_leaves_is_cancelled_before_we_exit(lab):
     running = lab.watchdogd("run", "--action", "cancel", "--", *lab.command("chatty 600", TS))
     running.until(lambda: len(running.said) > 400)
-    running.process.children()[0].kill()
+    next(each for each in running.family() if each.exe().endswith("/node")).kill()
 
     assert running.status == 137
     assert lab.row(running.hears("run"))["status"] == "CANCELLED"
 
 
 @pytest.mark.needs(TS_35)
-def test_typescript_1_0_35_never_exits_after_a_backgrounded_shell_and_gets_a_notice(lab):
-    program = lab.program("backgrounded-shell 600", TS_35)
+@pytest.mark.parametrize("play", ["backgrounded-shell 600", "dev-server"])
+def test_typescript_1_0_35_never_exits_after_a_background_shell_and_gets_a_notice(lab, play):
+    program = lab.program(play, TS_35)
     assert program.hears("waited") == "finished"
     watching = daemon(lab, "--set", "budgets.linger=3s")
 
@@ -128,5 +108,97 @@ def test_linger_ends_a_program_that_outstays_its_runs(lab, sdk, play, stay, stat
 
     assert running.status == status, str(running)
     assert "ending the program" in running.err
-    assert {process.pid for process in lab.processes()} <= before
+    assert [(action.name, action.outcome) for action in ledger(lab)] == [("terminate", "done")]
+    until(lambda: {process.pid for process in lab.processes()} <= before)
     assert lab.row(other.run_id)["status"] == "RUNNING"
+
+
+def test_a_python_bridge_whose_program_is_gone_is_named_once_its_runs_have_ended(lab):
+    program = lab.hung("paused", before="finish")
+    bridge = next(each for each in program.family() if each.exe().endswith("/node"))
+    neighbour = lab.program("finish", stay=True)
+    neighbour.hears("waited")
+    linger = ("--set", "budgets.linger=0")
+
+    program.popen.kill()
+    program.popen.wait()
+    assert scan(lab, *linger).json["findings"] == []
+
+    lab.backend.woken.set()
+    [notice] = until(lambda: scan(lab, *linger).json["findings"])
+    assert (notice["kind"], notice["run_id"]) == ("lingering_owner", program.run_id)
+    assert f"kill {bridge.pid}" in notice["advice"]
+
+
+def test_sigterm_does_not_leave_a_python_programs_bridge_running(lab):
+    running = lab.watchdogd("run", "--", *lab.command("silent"))
+    running.until(lambda: "tool_call" in running.out)
+
+    running.popen.terminate()
+
+    assert running.status == -signal.SIGTERM
+    until(lambda: not lab.processes())
+
+
+def a_stuck_agent_beside_one_that_takes_turns(lab, sdk):
+    running = lab.watchdogd(
+        "run",
+        "--action",
+        "cancel",
+        "--idle",
+        "3s",
+        "--",
+        *lab.command("stuck-edit", sdk, turns=0.01),
+    )
+
+    def turns():
+        return [line["turn"] for line in running.said if "turn" in line]
+
+    running.until(lambda: "held (owner_busy)" in running.err or not running.alive)
+    so_far = len(turns())
+    running.until(lambda: len(turns()) > so_far + 20 or not running.alive)
+
+    assert running.alive and set(turns()) == {"finished"}, str(running)
+    assert [(action.name, action.run_id) for action in ledger(lab)] == [
+        ("cancel", running.hears("run"))
+    ]
+
+
+def test_a_blocked_program_is_not_ended_between_the_turns_of_its_other_agent(lab):
+    a_stuck_agent_beside_one_that_takes_turns(lab, PY)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("attempt", range(20))
+@pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
+def test_nor_is_it_in_twenty_tries(lab, sdk, attempt):
+    a_stuck_agent_beside_one_that_takes_turns(lab, sdk)
+
+
+def test_a_program_that_starts_a_run_just_before_it_would_be_ended_is_left_alone(lab):
+    """The intent is recorded, and the worker's own look then calls it off."""
+    script = (
+        "import signal, sys; from cursor_sdk import *\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
+        "agent = Agent.create(model='default', local=LocalAgentOptions(cwd=sys.argv[1]))\n"
+        "agent.send('play: lost-calls 2').wait()\n"
+        "signal.sigwait([signal.SIGUSR1])\n"
+        "run = agent.send('play: paused'); print('{\"sent\": 1}', flush=True); run.wait()\n"
+        "sys.exit(7)"
+    )
+    gate = lab.workspace("gate")
+    (gate / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "if 'watchdogd.actions.worker' in ' '.join(sys.orig_argv):\n"
+        f"    while not os.path.exists('{gate}/open'): time.sleep(0.02)\n"
+    )
+    command = (sys.executable, "-c", script, lab.workspace())
+    running = lab.watchdogd("run", "--linger", "4s", "--", *command, PYTHONPATH=str(gate))
+    running.until(lambda: ledger(lab))
+    running.popen.send_signal(signal.SIGUSR1)
+    running.hears("sent")
+    (gate / "open").touch()
+    running.until(lambda: ledger(lab)[0].outcome)
+    lab.backend.woken.set()
+
+    assert (ledger(lab)[0].outcome, running.status) == ("called_off", 7)

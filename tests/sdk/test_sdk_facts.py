@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import sys
 
 import pytest
 
-from tests.support import NEW_TS, OLD_PY, PY, TS
+from tests.support import NEW_TS, OLD_PY, PY, TS, scan
+from watchdogd.core import tools
 from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
 from watchdogd.stores.sqlite import _IS_TEXT
@@ -61,3 +63,24 @@ def test_text_deltas_are_spelt_as_the_fast_path_expects(lab):
         "tool_call",
         "usage",
     }
+
+
+def test_the_tools_that_a_config_may_name_are_those_that_the_sdk_takes(lab):
+    script = (
+        "import sys; from cursor_sdk import *\n"
+        "local = LocalAgentOptions(cwd='.')\n"
+        "Agent.create(AgentOptions(model='default', tools=sys.argv[1:], local=local))"
+    )
+    spelt = [spelling for name in tools.ALLOWABLE for spelling in tools.spellings(name)]
+
+    refused = lab.start(sys.executable, "-c", script, "write", *spelt)
+
+    assert refused.status == 1
+    assert f"`tools`: write. Valid tool names: {', '.join(tools.ALLOWABLE)}." in refused.err
+
+
+@pytest.mark.parametrize(("name", "error_class"), [("load", "transient"), ("invoice", "permanent")])
+def test_an_error_with_the_servers_details_is_stored_without_its_code(lab, name, error_class):
+    assert lab.program(f"detailed-error {name}").hears("waited") == "error"
+    [finding] = scan(lab).json["findings"]
+    assert ("[" in finding["error"], finding["error_class"]) == (False, error_class)

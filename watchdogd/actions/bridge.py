@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from cursor_sdk import Client
+from cursor_sdk import Client, DefaultHttpxClient
 
 from watchdogd.actions import home
 from watchdogd.actions.ending import end_leftovers, scratch
@@ -23,8 +23,15 @@ def launched(workspace: str, home_dir: str, claim: str, timeout: float) -> Itera
         with deadline(timeout):
             # No timeout of the client's own: it would break the stream of a quiet, healthy run.
             client = Client.launch_bridge(
-                workspace=workspace, timeout=timeout + 1, client_timeout=None
+                workspace=workspace,
+                timeout=timeout + 1,
+                client_timeout=None,
+                # Our calls carry the API key, and must not go to a proxy.
+                http_client=DefaultHttpxClient(trust_env=False),
             )
+        # Nor must the call that closes the bridge, for which the SDK makes a client of its own.
+        # The bridge has its environment by now, so its own traffic still goes to the proxy.
+        os.environ.update(no_proxy="*", NO_PROXY="*")
         yield client
     finally:
         os.environ["HOME"] = real_home
@@ -38,10 +45,11 @@ def launched(workspace: str, home_dir: str, claim: str, timeout: float) -> Itera
 
 @contextmanager
 def onto_store(job: Job, workspace: str, *, users_files: bool) -> Iterator[Client]:
-    order, real_home = job.order, os.path.expanduser("~")
+    order = job.order
+    real_home = os.path.expanduser("~") if users_files else None
     view = home.place(order.state_dir, order.claim)
     try:
-        home.build(view, order.store, workspace, real_home if users_files else None)
+        home.build(view, order.store, workspace, real_home)
         with launched(workspace, view, order.claim, order.bridge_timeout) as client:
             yield client
     finally:

@@ -18,7 +18,7 @@ def end(targets: Callable[[], list[Process]], grace: float = GRACE) -> list[Proc
     """SIGTERM, then SIGKILL for those that stay and any they have started. Returns survivors."""
     left: list[Process] = []
     for signum, wait in ((signal.SIGTERM, grace), (signal.SIGKILL, GRACE)):
-        descendants = (child for process in left for child in processes.family(process))
+        descendants = processes.ProcessTable().families(left)
         left = list({each.identity: each for each in (*targets(), *descendants)}.values())
         for process in left:
             with suppress(ProcessLookupError, PermissionError):

@@ -7,10 +7,11 @@ links, in which the real store, wherever it is, already has the expected name.
 
 import hashlib
 import os
+import re
 import shutil
 from contextlib import suppress
 
-from watchdogd.stores.discovery import BRIDGE_HOMES, slug
+from watchdogd.stores.discovery import BRIDGE_HOMES, STORES_FOLDER, slug
 
 
 def place(state_dir: str, claim: str) -> str:
@@ -19,7 +20,7 @@ def place(state_dir: str, claim: str) -> str:
 
 def build(view: str, store: str, workspace: str, real_home: str | None) -> None:
     """With `real_home`, the view also shows all else that is there, for a resent agent's shell."""
-    route = [name for name in (".cursor", "projects", slug(workspace), "sdk-agent-store") if name]
+    route = [name for name in (".cursor", "projects", slug(workspace), STORES_FOLDER) if name]
     os.makedirs(view, mode=0o700)
     for depth, name in enumerate(route):
         folder = os.path.join(view, *route[:depth])
@@ -32,16 +33,35 @@ def build(view: str, store: str, workspace: str, real_home: str | None) -> None:
     os.symlink(os.path.dirname(os.path.realpath(store)), expected)
 
 
-def remove(view: str, real_home: str) -> bool:
-    """Move what an agent made in `~` to the real home. False if something has to stay behind."""
-    shutil.rmtree(os.path.join(view, ".cursor"), ignore_errors=True)
+def remove(view: str, real_home: str | None) -> None:
+    """With `real_home`, what an agent made is moved there. What it replaced stays in the view."""
+    if real_home is None:
+        shutil.rmtree(view, ignore_errors=True)
+    else:
+        _move_out(view, real_home)
+
+
+def _move_out(folder: str, real_folder: str) -> None:
     with suppress(OSError):
-        for name in os.listdir(view):
-            path, real = os.path.join(view, name), os.path.join(real_home, name)
+        for entry in list(os.scandir(folder)):
+            real = os.path.join(real_folder, entry.name)
             with suppress(OSError):
-                if os.path.islink(path) and os.readlink(path) == real:
-                    os.unlink(path)
+                if _is_our_link(entry, real):
+                    os.unlink(entry.path)
+                elif entry.is_dir(follow_symlinks=False) and _may_hold_our_links(entry.path, real):
+                    _move_out(entry.path, real)
                 elif not os.path.lexists(real):
-                    shutil.move(path, real)
-        os.rmdir(view)
-    return not os.path.exists(view)
+                    os.makedirs(real_folder, exist_ok=True)
+                    shutil.move(entry.path, real)
+        os.rmdir(folder)
+
+
+def _is_our_link(entry: os.DirEntry[str], real: str) -> bool:
+    to_store = os.path.basename(os.path.dirname(entry.path)) == STORES_FOLDER
+    return entry.is_symlink() and (to_store or os.readlink(entry.path) == real)
+
+
+def _may_hold_our_links(folder: str, real: str) -> bool:
+    """True of the folders on the way to the store, and of any that the real home has too."""
+    on_the_way = rf"/\.cursor(/projects(/[^/]+)?(/{STORES_FOLDER})?)?$"
+    return os.path.isdir(real) or bool(re.search(on_the_way, folder))

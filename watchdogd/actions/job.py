@@ -14,7 +14,7 @@ from watchdogd.core.owners import Evidence, Owner
 from watchdogd.core.text import scrub, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners.holders import Owners
-from watchdogd.stores.sqlite import SqliteSource
+from watchdogd.stores.fleet import source_at
 
 Changes = dict[str, object]
 """Columns of the action's row."""
@@ -46,7 +46,7 @@ class Job:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.ledger = Ledger(order.state_dir, writable=True)
-        self.source = SqliteSource(order.store)
+        self.source = source_at(order.store)
         self.followed = frozenset({order.run_id})
         self.committed = False
         self.stopping = False

@@ -17,6 +17,14 @@ class Order:
     """The run as it was judged. If it has changed since, the action is called off."""
     owner_gone: bool
     owner: str | None
+    """The identity of the process that a terminate is to end."""
+    judged_at: float
+    linger: float
+    cwd: str | None
+    """Where a relative workspace starts from."""
+    jsonl_stores: list[str]
+    program: dict[str, Any] | None
+    """Under `watchdogd run`: the `Program`, with identities for its members."""
     resend: dict[str, Any] = field(default_factory=dict, repr=False)
     api_key: str = field(default="", repr=False)
     secrets: list[str] = field(default_factory=list, repr=False)

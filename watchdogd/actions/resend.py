@@ -23,7 +23,8 @@ _WINDS_UP_IN = 5.0
 def resend(job: Job) -> Changes:
     settings = Resend(**job.order.resend)
     run = job.unchanged()
-    os.chdir(run.workspace)
+    # A relative workspace is passed as it was typed, because the store is known by that spelling.
+    os.chdir(job.order.cwd or run.workspace)
     with bridge.onto_store(job, run.workspace, users_files=True) as client:
         job.evidence()
         with deadline(job.order.bridge_timeout):
@@ -61,7 +62,11 @@ def _options(run: Run, settings: Resend, api_key: str) -> AgentOptions:
         disallowed_tools=settings.disallowed_tools,
         mcp_servers=settings.mcp_servers,
         local=LocalAgentOptions(
-            cwd=run.workspace, setting_sources=settings.setting_sources, sandbox_options=sandbox
+            cwd=run.workspace,
+            dirs=settings.dirs,
+            setting_sources=settings.setting_sources,
+            sandbox_options=sandbox,
+            auto_review=settings.auto_review,
         ),
     )
 

@@ -12,14 +12,14 @@ from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.owners import processes
 from watchdogd.owners.holders import Owners
-from watchdogd.stores.sqlite import SqliteSource
+from watchdogd.stores.fleet import source_at
 
 
 def settle(
     action: Action, crash: str | None, ledger: Ledger, settings: Settings, now: float
 ) -> None:
     """Close the action if the store can say how it went. Raises LedgerError."""
-    source = SqliteSource(action.store)
+    source = source_at(action.store)
     followed = frozenset({action.run_id, action.new_run_id or ""})
 
     def read() -> Store:
@@ -36,7 +36,8 @@ def settle(
 
     # The bridge may have a request in hand, so the store is believed only once it has ended.
     end_leftovers(action.claim)
-    home.remove(home.place(settings.state_dir, action.claim), os.path.expanduser("~"))
+    real_home = os.path.expanduser("~") if action.name is Step.RESEND else None
+    home.remove(home.place(settings.state_dir, action.claim), real_home)
     changes = _what_happened(action, read(), settings.secrets) if action.committed else None
     if changes is None:
         reason = "watchdogd ended before this took effect."
@@ -73,9 +74,7 @@ def _what_happened(
     if run and action.name is Step.CANCEL and run.status is Status.CANCELLED:
         owner = Owners().of([(store, run)])[store.path, run.run_id].owner
         return outcomes.of_cancel(run, owner_gone=owner is Owner.GONE)
-    if action.name is Step.TERMINATE and action.owner:
-        pid = int(action.owner.partition(":")[0])
-        process = processes.process(pid)
-        if process is None or process.identity != action.owner:
-            return {"outcome": Outcome.DONE, "reason": f"Ended process {pid}."}
+    if action.name is Step.TERMINATE and action.owner and not processes.identified(action.owner):
+        pid = action.owner.partition(":")[0]
+        return {"outcome": Outcome.DONE, "reason": f"Ended process {pid}."}
     return None

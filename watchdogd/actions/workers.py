@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 from watchdogd.actions.order import Order
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding
-from watchdogd.core.owners import Owner
+from watchdogd.core.owners import Owner, Program
 from watchdogd.core.past import Action, Past, Step
 from watchdogd.core.report import Json
 from watchdogd.core.settings import Settings
@@ -45,6 +45,14 @@ def environment(claim: str) -> dict[str, str]:
     return kept | {WORKER_MARK: claim}
 
 
+def _described(program: Program) -> Json:
+    return {
+        "members": [member.identity for member in program.members],
+        "mark": program.mark,
+        "strangers_runs": list(program.strangers_runs),
+    }
+
+
 class Workers:
     def __init__(self, ledger: Ledger, wake: Callable[[], None]) -> None:
         self._ledger = ledger
@@ -63,6 +71,7 @@ class Workers:
         finding: Finding,
         shown: Json,
         seen: Past,
+        jsonl_stores: list[str],
         settings: Settings,
         *,
         force: bool,
@@ -94,6 +103,11 @@ class Workers:
                     mark=None if force else case.run.mark,
                     owner_gone=case.evidence.owner is Owner.GONE,
                     owner=intent.owner,
+                    judged_at=case.now,
+                    linger=case.rules.budgets.linger,
+                    cwd=case.run.program_cwd,
+                    jsonl_stores=jsonl_stores,
+                    program=_described(finding.program) if finding.program else None,
                     resend=asdict(resend) if is_resend else {},
                     api_key=settings.api_keys.get(resend.api_key_file, "") if is_resend else "",
                     secrets=list(settings.secrets),

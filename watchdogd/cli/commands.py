@@ -53,10 +53,17 @@ class _Program(click.Group):
     is_flag=True,
     help="With --scan: keep the ledger and notify, even when only reporting.",
 )
+@click.option(
+    "--report-on-bad-config",
+    is_flag=True,
+    help="Start the daemon even with a bad config, and only report until that is mended.",
+)
 @shared(*options.ALL)
 @click.version_option(__version__, prog_name="watchdogd")
 @click.pass_context
-def main(context: click.Context, scan: bool, healthy_too: bool, record: bool) -> None:
+def main(
+    context: click.Context, scan: bool, healthy_too: bool, record: bool, report_on_bad_config: bool
+) -> None:
     """Find stuck runs of Cursor's agent SDK, and report, cancel or resend them.
 
     With no command it runs as a daemon, in the foreground. With no config it only reports.
@@ -67,10 +74,14 @@ def main(context: click.Context, scan: bool, healthy_too: bool, record: bool) ->
         )
     if (healthy_too or record) and not scan:
         raise click.UsageError("--all and --record go with --scan.")
+    if report_on_bad_config and (scan or context.invoked_subcommand):
+        raise click.UsageError("--report-on-bad-config is for the daemon alone.")
     if not context.invoked_subcommand:
         from watchdogd.cli import sweeping
 
-        sys.exit(sweeping.scan(healthy_too, record) if scan else sweeping.daemon())
+        sys.exit(
+            sweeping.scan(healthy_too, record) if scan else sweeping.daemon(report_on_bad_config)
+        )
 
 
 def _run_ids(context: click.Context, argument: click.Parameter, typed: str) -> list[str]:
@@ -107,7 +118,7 @@ def cancel(run: str, even_if_healthy: bool) -> None:
     """Cancel one run, which frees its agent. The daemon never resends it."""
     from watchdogd.cli.sweeping import by_hand
 
-    sys.exit(by_hand("cancel", run, even_if_healthy, beside_owner=False))
+    sys.exit(by_hand("cancel", run, even_if_healthy))
 
 
 @main.command(epilog=_examples("watchdogd resend 3f2a --set resend.tools=read,edit,shell"))
@@ -118,15 +129,21 @@ def cancel(run: str, even_if_healthy: bool) -> None:
     is_flag=True,
     help="Resend although its program may be alive. If that wakes, it can erase the new turn.",
 )
+@click.option(
+    "--cwd",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help='The folder that its program ran in, if its workspace is relative, such as ".".',
+)
 @shared("stores", "idle", "dry_run", *BASIC)
-def resend(run: str, even_if_healthy: bool, beside_owner: bool) -> None:
+def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None) -> None:
     """Resume one run from its checkpoint, and wait for it to end.
 
     The run is cancelled first if need be. This needs an API key and resend.tools.
     """
     from watchdogd.cli.sweeping import by_hand
 
-    sys.exit(by_hand("resend", run, even_if_healthy, beside_owner=beside_owner))
+    sys.exit(by_hand("resend", run, even_if_healthy, beside_owner=beside_owner, cwd=cwd))
 
 
 @main.command(
@@ -148,8 +165,8 @@ def run(command: tuple[str, ...], linger: float | None) -> None:
     """Run a program, and apply the policy to its runs alone.
 
     Its streams, signals and exit status pass through, and our own output goes to stderr. If it
-    stays blocked on a cancelled run it is ended, with status 124. After --linger the status is 0
-    if each agent's last run finished, and 124 if not.
+    stays blocked on a cancelled run and has no other work, it is ended, with status 124. After
+    --linger the status is 0 if each agent's last run finished, and 124 if not.
     """
     from watchdogd.cli.sweeping import supervise
 

@@ -10,8 +10,8 @@ from watchdogd.cli.page import Page, homely, plain
 from watchdogd.core.errors import StoreError
 from watchdogd.core.findings import Case
 from watchdogd.core.gate import Code
-from watchdogd.core.report import VERSION, Json, action_json, healthy_json
-from watchdogd.core.text import iso, scrub, short, span
+from watchdogd.core.report import MAX_CALLS_LISTED, VERSION, Json, action_json, healthy_json
+from watchdogd.core.text import LONGEST_TEXT, iso, scrub, short, span
 from watchdogd.core.timeline import Timeline, timeline
 from watchdogd.stores.source import of_history
 from watchdogd.sweep.manual import focus
@@ -27,15 +27,7 @@ def _budget(case: Case) -> str:
             if case.run.active
             else "None: the run has ended."
         )
-    why = {
-        "idle": "no slow call is open",
-        "first_output": "the model has not answered yet",
-        "orphaned": "its program is gone",
-    }.get(budget.key, "")
-    if call := budget.call:
-        declared = f", plus its own timeout of {span(call.timeout)}" if call.timeout else ""
-        why = f"a {call.name} call is open{declared}"
-    return f"{span(budget.seconds)}, from budgets.{budget.key}: {why}."
+    return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.why}."
 
 
 def _policy(case: Case, finding: Json | None) -> list[str]:
@@ -106,6 +98,14 @@ def _report(typed: str) -> Json:
         "timeline": _timeline_json(
             timeline(case.run, (event for _, event in events), case.now), secrets
         ),
+        "open_calls": [
+            {
+                "name": scrub(call.name, secrets, 80),
+                "text": scrub(call.summary, secrets, LONGEST_TEXT),
+                "moved_past": case.run.trace.has_moved_past(call),
+            }
+            for call in case.run.trace.open_calls[-MAX_CALLS_LISTED:]
+        ],
         "finding": finding,
         "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
@@ -141,6 +141,9 @@ def _print(report: Json) -> None:
         field("Finding", f"None{silent}.", "green")
     if run["error"]:
         field("Error", f"{run['error']} ({run['error_class']})")
+    awaited = [call for call in report["open_calls"] if not call["moved_past"]]
+    for number, call in enumerate(awaited or report["open_calls"][-1:]):
+        field("" if number else "Open", f"{call['name']} {call['text']}")
     field("Budget", report["budget"]["reason"])
     field("Owner", f"{run['owner'].capitalize()}: {report['owner']['reason']}.")
     for number, text in enumerate(report["policy"]):

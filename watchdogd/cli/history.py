@@ -1,6 +1,5 @@
 """`watchdogd history`."""
 
-import os
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -12,6 +11,7 @@ from watchdogd.core.errors import UsageError
 from watchdogd.core.report import VERSION, Json
 from watchdogd.core.text import printable
 from watchdogd.ledger import Ledger
+from watchdogd.sweep.survey import in_workspaces
 
 
 def _moment(option: str, typed: str | None, default: float) -> float:
@@ -53,11 +53,7 @@ def history(run: str | None, since: str | None, until: str | None) -> None:
         ledger.history(_moment("--since", since, 0.0), _moment("--until", until, float("inf")))
     )
     if settings.workspaces:
-        events = [
-            e
-            for e in events
-            if os.path.realpath(e["finding"]["workspace"] or "/") in settings.workspaces
-        ]
+        events = [e for e in events if in_workspaces(settings, e["finding"]["workspace"] or "/")]
     if run:
         events = _of_run(ledger, events, run)
 

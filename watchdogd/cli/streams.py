@@ -12,8 +12,9 @@ from watchdogd.core.text import printable
 
 def prepare() -> None:
     # With a standard descriptor closed, the next file opened, perhaps a ledger, would become it.
+    # These stand-ins are not inherited, so the program of `run` finds it closed, as it was.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(fd, True)
+        pass
     os.close(fd)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)

@@ -20,11 +20,12 @@ from watchdogd.sweep.scan import Scan, Scanner
 from watchdogd.sweep.sweeper import Sweeper
 
 
-def daemon() -> int:
+def daemon(report_on_bad_config: bool) -> int:
     from watchdogd.daemon.loop import Daemon
 
     show = partial(log.show, as_json=options.as_json(), err=False)
-    Daemon(options.flags(), Outlets(show, streams.warn), streams.say).run()
+    outlets = Outlets(show, streams.warn)
+    Daemon(options.flags(), outlets, streams.say, report_on_bad_config=report_on_bad_config).run()
     return 0
 
 
@@ -85,23 +86,32 @@ def scan(healthy_too: bool, record: bool) -> int:
         return _print(done, settings)
 
 
-def by_hand(step: str, run: str, even_if_healthy: bool, *, beside_owner: bool) -> int:
+def by_hand(
+    step: str,
+    run: str,
+    even_if_healthy: bool,
+    *,
+    beside_owner: bool = False,
+    cwd: str | None = None,
+) -> int:
     from watchdogd.sweep import manual
 
     settings = config.load(options.flags(), resends=False)
-    request = Request(Step(step), run, even_if_healthy, beside_owner)
+    request = Request(Step(step), run, even_if_healthy, beside_owner, cwd)
     with _sweeper(settings, _progress, record=True) as sweeper:
         return _print(manual.by_hand(sweeper, request, _stop_on_signal(sweeper)), settings)
 
 
 def supervise(command: tuple[str, ...], linger: float | None) -> int:
+    from watchdogd.daemon.passthrough import die_by
     from watchdogd.daemon.supervisor import Supervisor
 
     settings = config.load(options.flags())
     show = partial(log.show, as_json=options.as_json(), err=True)
     notifies = bool(settings.notify.urls or settings.notify.command)
     with _sweeper(settings, show, record=settings.acts or notifies) as sweeper:
-        return Supervisor(sweeper, linger, streams.say).run(command)
+        status = Supervisor(sweeper, linger, streams.say).run(command)
+    return status if status >= 0 else die_by(-status)
 
 
 def complete_run(typed: str) -> list[str]:

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from itertools import islice
 
 from rich.console import Console
@@ -21,19 +22,24 @@ from watchdogd.core.settings import MINUTE
 from watchdogd.core.text import count, printable, short, span
 from watchdogd.core.trace import Trace
 from watchdogd.core.tuning import ENOUGH_RUNS, MARGIN, Replay, Tally
+from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.source import Source, of_history
-from watchdogd.sweep.survey import Surveyor
+from watchdogd.stores.terminals import read_terminals
+from watchdogd.sweep.survey import in_workspaces
 
 _RUNS_AT_ONCE = 200
 
 
-def _replay(
-    source: Source, surveyor: Surveyor, tally: Tally, advance: Callable[[int], None]
-) -> None:
+def _replay(source: Source, tally: Tally, advance: Callable[[int], None]) -> None:
     reading, rows = of_history(time.time()), source.rows()
+    terminals = cache(lambda workspace: read_terminals(source.path, workspace, 0.0))
     while batch := list(islice(rows, _RUNS_AT_ONCE)):
         runs = (reading.run(row, Trace()) for row in batch if row.known_status is Status.FINISHED)
-        replays = {r.run_id: Replay(r, tally) for r in runs if surveyor.in_workspaces(r.workspace)}
+        replays = {
+            run.run_id: Replay(run, tally, terminals(run.workspace))
+            for run in runs
+            if in_workspaces(tally.settings, run.workspace)
+        }
         for run_id, event in source.events(replays.keys(), reading):
             replays[run_id].feed(event)
         for replay in replays.values():
@@ -41,9 +47,9 @@ def _replay(
         advance(len(batch))
 
 
-def _gather(surveyor: Surveyor, tally: Tally) -> dict[str, str]:
+def _gather(tally: Tally) -> dict[str, str]:
     """Returns the stores that could not be read, each with its error."""
-    fleet = surveyor.fleet
+    fleet = Fleet(tally.settings.stores)
     fleet.discover(time.time())
     errors = dict(fleet.discovery.errors)
     if not tally.settings.stores_are_default:
@@ -60,7 +66,7 @@ def _gather(surveyor: Surveyor, tally: Tally) -> dict[str, str]:
                     if counting:
                         total += sum(1 for _ in source.rows())
                     else:
-                        _replay(source, surveyor, tally, lambda runs: bar.advance(task, runs))
+                        _replay(source, tally, lambda runs: bar.advance(task, runs))
                 except StoreError as error:
                     errors[path] = str(error)
             bar.update(task, total=total)
@@ -132,7 +138,7 @@ def _print(report: Json) -> None:
 def tune() -> int:
     settings = config.load(options.flags(), resends=False)
     tally = Tally(settings)
-    errors = _gather(Surveyor(settings), tally)
+    errors = _gather(tally)
     report = {
         "version": VERSION,
         "finished_runs": tally.runs,

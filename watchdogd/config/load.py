@@ -12,7 +12,7 @@ from watchdogd.core.errors import ConfigError
 from watchdogd.core.settings import MINUTE, Notify, Override, Resend, Rules, Settings
 from watchdogd.core.text import span
 
-SDK_RETRIES_TAKE = 3 * MINUTE
+SDK_RETRIES_TAKE = 7 * MINUTE
 CREDENTIAL = "cursor-api-key"
 
 
@@ -64,6 +64,11 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
     return settings
 
 
+def load_what_is_right(flags: Flags) -> Settings:
+    """Of a config with mistakes. It only reports, as a mistake may have been meant as a limit."""
+    return _with_api_keys(_read(replace(flags, action="report"), Checker()))
+
+
 def state_dir(flags: Flags) -> str:
     """Mistakes or not: a daemon that has refused a new config is still healthy."""
     return _read(flags, Checker()).state_dir
@@ -77,7 +82,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         _merge(merged, _parse(table, where, base, checker))
 
     overrides = [Override(entry.pop("path"), entry) for entry in merged.pop("workspace", [])]
-    rules = Rules().changed({name: merged.pop(name, {}) for name in RULES})
+    rules = Rules().changed({name: merged.pop(name, {}) for name in (*RULES, "errors")})
     if flags.action:
         forced = {"policy": _forced_policy(flags.action)}
         rules = rules.changed(forced)
@@ -149,6 +154,8 @@ def _anchored(parsed: dict[str, Any], base: str) -> dict[str, Any]:
         parsed["path"] = anchor(parsed["path"])
     if "api_key_file" in parsed.get("resend", {}):
         parsed["resend"]["api_key_file"] = anchor(parsed["resend"]["api_key_file"])
+    if "dirs" in parsed.get("resend", {}):
+        parsed["resend"]["dirs"] = tuple(map(anchor, parsed["resend"]["dirs"]))
     return parsed
 
 

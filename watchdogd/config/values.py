@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from watchdogd.core.settings import DAY, HOUR, MINUTE
+from watchdogd.core.text import clip
+from watchdogd.core.tools import ALLOWABLE, spellings
 
 Parser = Callable[[Any], Any]
 
@@ -24,6 +26,8 @@ _UNITS = {
 }
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 _PART = rf"{_NUMBER}\s*([a-z]+)\s*"
+_OTHER_AGENTS_TOOLS = {"write": "edit", "bash": "shell", "terminal": "shell", "subagent": "task"}
+_USUAL_TOOLS = "read, grep, glob, ls, edit, delete, shell, task and mcp (for every MCP tool)"
 
 
 def nearest(word: str, names: Iterable[str]) -> str | None:
@@ -105,9 +109,25 @@ def names(value: Any) -> tuple[str, ...]:
     return tuple(word for each in list_of(text)(value) for word in re.findall(r"[^][,\s]+", each))
 
 
+def phrase(value: Any) -> str:
+    return text(value).strip().lower()
+
+
+def _tool_name(typed: str) -> str:
+    known = {spelt.lower(): spelt for name in ALLOWABLE for spelt in spellings(name)}
+    if typed.lower() in known:
+        return known[typed.lower()]
+    guess = _OTHER_AGENTS_TOOLS.get(typed.lower()) or nearest(typed, map(str.lower, ALLOWABLE))
+    hint = f'did you mean "{known[guess]}"?' if guess else f"the usual ones are {_USUAL_TOOLS}"
+    raise ValueError(f"the SDK has no tool {clip(repr(typed), 40)}; {hint}")
+
+
+def tool_names(value: Any) -> tuple[str, ...]:
+    return tuple(map(_tool_name, names(value)))
+
+
 def tools(value: Any) -> str | tuple[str, ...]:
-    listed = names(value)
-    return "all" if [name.lower() for name in listed] == ["all"] else listed
+    return "all" if [name.lower() for name in names(value)] == ["all"] else tool_names(value)
 
 
 def setting_sources(value: Any) -> tuple[str, ...]:

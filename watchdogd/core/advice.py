@@ -1,15 +1,18 @@
 """What a person should do next."""
 
-from watchdogd.core.error_classes import ErrorClass, classify
-from watchdogd.core.findings import Cause, Finding, Kind
+from itertools import takewhile
+
+from watchdogd.core.error_classes import ErrorClass
+from watchdogd.core.findings import Case, Cause, Finding, Kind
+from watchdogd.core.model import Status
 from watchdogd.core.text import short
 
 _GUARD = "wrap its runs in the guard (`watchdogd init guard`)"
 _REMEDIES = (
     (
-        ("bidi_append_deadline", "stalled", "econnreset", "etimedout"),
-        "A NAT or firewall probably dropped the connection: lower net.ipv4.tcp_keepalive_time "
-        "to 300 and prefer HTTP/2.",
+        ("bidi_append_deadline", "stalled", "econnreset", "etimedout", "keepalive"),
+        "A NAT or firewall probably dropped the connection, as happens where "
+        "net.ipv4.tcp_keepalive_time is over 300.",
     ),
     (
         ("protocol error",),
@@ -17,8 +20,13 @@ _REMEDIES = (
     ),
     (("invalid api key",), "Give the program a valid CURSOR_API_KEY."),
     (("usage",), "The account is out of usage: raise its limit, or wait for the reset."),
-    (("invalid_model",), "Choose a model that the account has."),
-    (("resource_exhausted",), "The model is at capacity: wait, or use another."),
+    (("invoice", "payment", "billing"), "Settle the account's bill in Cursor's dashboard."),
+    (("region", "country"), "The model is not served where the program runs: choose another."),
+    (("invalid_model", "invalid model", "free plan"), "Choose a model that the account has."),
+    (
+        ("resource_exhausted", "high load", "high demand"),
+        "The model is at capacity: wait, or use another.",
+    ),
     (("database is locked",), "Programs are contending for one store: give each its own."),
     (
         ("unauthenticated", "authentication error", "not_logged_in"),
@@ -41,8 +49,6 @@ def advise_on_outage(error: str) -> str:
 def advise(finding: Finding) -> str:
     case = finding.case
     run = short(case.run.run_id)
-    certain = case.evidence.certain
-    program = f"process {certain.pid}" if certain else "its program"
     match finding.kind:
         case Kind.STUCK_RUN:
             return _for_stuck(finding)
@@ -54,10 +60,7 @@ def advise(finding: Finding) -> str:
                 f"turn; raise the budget (`watchdogd tune`) and {_GUARD}."
             )
         case Kind.INTERRUPTED_RUN if finding.cause is Cause.OWNER_BLOCKED:
-            return (
-                f"The SDK does not tell a program of a cancel. End {program} now; for next time, "
-                f'{_GUARD} or set policy.blocked_owner = "terminate".'
-            )
+            return f"The SDK does not tell a program of a cancel. {_for_blocked(case)}"
         case Kind.INTERRUPTED_RUN:
             return f"The agent is free. {_how_to_resume(finding)}"
         case Kind.RETRY_LOOP:
@@ -65,27 +68,71 @@ def advise(finding: Finding) -> str:
         case Kind.LOST_CALL:
             return "Nothing to do: the SDK drops a call's completion when it retries a stream."
         case Kind.LINGERING_OWNER:
-            return (
-                f"If {program} should have exited, end it. Upgrade @cursor/sdk, or start the "
-                "program with `watchdogd run --linger 30s`."
-            )
+            return _for_lingering(case)
         case _:
             return ""
 
 
+def _owner_name(case: Case) -> str:
+    certain = case.evidence.certain
+    return f"process {certain.pid}" if certain else "its program"
+
+
+def _for_blocked(case: Case) -> str:
+    evidence, policy = case.evidence, case.rules.policy
+    work = evidence.other_work
+    if work and case.now < work.last_at + case.rules.budgets.linger:
+        return f"Process {work.pid} may have other work, so leave it running, and {_GUARD}."
+    if policy.blocked_owner == "run":
+        return f"`watchdogd run` ends it. For it to go on instead, {_GUARD}."
+    advice = f"If it has no other work, end {_owner_name(case)}. For next time, {_GUARD}"
+    if policy.blocked_owner == "terminate":
+        return f"{advice}."
+    advice += ' or set policy.blocked_owner = "terminate".'
+    if evidence.is_python:
+        advice += " That ends a Python program's bridge, and every later call of it will fail."
+    return advice
+
+
+def _for_lingering(case: Case) -> str:
+    if bridge := case.evidence.abandoned_bridge:
+        return f"Nothing can use it any more: `kill {bridge.pid}`."
+    advice = f"If {_owner_name(case)} should have exited, end it. Upgrade @cursor/sdk"
+    if case.rules.policy.blocked_owner == "run":
+        return f"{advice}."
+    return f"{advice}, or start the program with `watchdogd run --linger 30s`."
+
+
 def _how_to_resume(finding: Finding) -> str:
     case = finding.case
+    if case.run.work_is_done:
+        return "The model had finished its turn, so there is nothing to resume."
     if not case.run.has_checkpoint:
         return "It has no checkpoint, so send the prompt again from your program."
-    if case.store.jsonl:
+    if case.store.jsonl or case.run.own_file_system:
         return "Send again on the same agent from your program."
+    return f"To resume, send again from your program, or `{_resend_command(case)}`."
+
+
+def _resend_command(case: Case) -> str:
     beside = "" if case.owner_gone else " --beside-owner"
-    command = f"watchdogd resend {short(case.run.run_id)}{beside}"
-    return f"To resume, send again from your program, or `{command}`."
+    cwd = " --cwd DIR" if case.run.folder_is_unknown else ""
+    return f"watchdogd resend {short(case.run.run_id)}{beside}{cwd}"
+
+
+def _empty_errors_in_a_row(case: Case) -> int:
+    turns = [run for run in case.store.runs if run.agent_id == case.run.agent_id]
+    turns.sort(key=lambda run: run.turn, reverse=True)
+    return len(list(takewhile(lambda run: run.status is Status.ERROR and not run.failure, turns)))
 
 
 def _for_failed(finding: Finding) -> str:
-    error_class = classify(finding.case.run.failure)
+    if (failures := _empty_errors_in_a_row(finding.case)) > 1:
+        return (
+            f"This agent's last {failures} runs failed with no message, so its saved state may be "
+            "broken. Go on with a new agent."
+        )
+    error_class = finding.case.error_class
     if error_class is ErrorClass.PERMANENT:
         return "Fix that first, then send again."
     if error_class is ErrorClass.UNKNOWN:
@@ -108,6 +155,8 @@ def _for_stuck(finding: Finding) -> str:
         return f"It would block the agent's next send; {cancel}."
     if not case.owner_gone:
         return f"{cancel}. Its program stays blocked unless you {_GUARD}."
-    if case.run.has_checkpoint:
-        return f"{cancel}; `watchdogd resend {run}` also resumes it."
+    if case.run.work_is_done:
+        return f"{cancel}. The model had finished its turn, so it needs no resend."
+    if case.run.has_checkpoint and not case.run.own_file_system:
+        return f"{cancel}; `{_resend_command(case)}` also resumes it."
     return f"{cancel}."

@@ -9,7 +9,7 @@ class StepDetector:
         self._last: tuple[float, float] | None = None
 
     def observe(self, now: float, monotonic: float, poll: float) -> bool:
-        """Take both clocks' readings for a sweep; True if time jumped since the last."""
+        """Take both clocks' readings, made every `poll`; True if time jumped since the last."""
         last, self._last = self._last, (now, monotonic)
         if last is None:
             return False

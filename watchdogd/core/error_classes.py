@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from watchdogd.core.settings import Errors
+
 
 class ErrorClass(StrEnum):
     TRANSIENT = "transient"
@@ -11,46 +13,60 @@ class ErrorClass(StrEnum):
 
 
 # The first match wins, and the order matters: "[unauthenticated] Invalid API key" is permanent.
-MARKERS: dict[ErrorClass, tuple[str, ...]] = {
-    ErrorClass.PERMANENT: (
-        "invalid api key",
-        "out of usage",
-        "usage limit",
-        "usage_limit_exceeded",
-        "invalid_model",
-        "nghttp2_frame_size_error",
+# Capacity errors are transient, but pass slowly. Both guards hold a copy of this table.
+MARKERS = {
+    "permanent": (
+        "invalid api key", "invalid user api key", "bad_api_key", "bad_user_api_key",
+        "[permission_denied]", "account closed", "account_closed", "account has been",
+        "account is suspended", "account suspended", "account is disabled", "suspicious",
+        "too many computers", "free trial", "free plan", "current plan", "upgrade_required",
+        "pro_user_only", "out of usage", "usage limit", "usage_limit", "spend limit",
+        "spending limit", "hard limit", "usage-based pricing", "usage_pricing", "invoice",
+        "payment", "billing", "subscription", "your region", "your country", "unsupported region",
+        "unsupported_region", "invalid model", "invalid_model", "bad_model_name",
+        "model name is not valid", "model not available", "model not found", "model blocked",
+        "model_blocked", "included model", "cannot use this model", "no longer supported",
+        "no_longer_supported", "max mode required", "max_mode_required", "nghttp2_frame_size_error",
         "repeated resume attempts made no progress",
     ),
-    ErrorClass.ONCE: (
-        "protocol error",
-        "nghttp2_internal_error",
-        "ecanceled",
-        "epipe",
-        "database is locked",
-        "authentication error",
-        "error_not_logged_in",
+    "once": (
+        "protocol error", "database is locked", "authentication error", "error_not_logged_in",
         "[unauthenticated]",
     ),
-    ErrorClass.TRANSIENT: (
-        "bidi_append_deadline_exceeded",
-        "connection stalled",
-        "connection_stalled",
-        "connection failed",
-        "econnreset",
-        "etimedout",
-        "nghttp2_enhance_your_calm",
-        "[unavailable]",
-        "resource_exhausted",
+    "capacity": (
+        "resource_exhausted", "high load", "high demand", "overloaded", "at capacity", "rate limit",
+        "rate_limit", "too many requests", "enhance_your_calm",
     ),
-}
+    "transient": (
+        "deadline", "timed out", "[unavailable]", "[internal]", "connection stalled",
+        "connection_stalled", "connection failed", "connection aborted", "connection closed",
+        "connection reset", "network error", "network_error", "network request failed",
+        "fetch failed", "socket hang up", "socket disconnected", "premature close", "nghttp2",
+        "http/2", "http2_", "err_stream", "und_err_", "econn", "etimedout", "epipe", "ecanceled",
+        "enotfound", "eai_again", "ehostunreach", "enetunreach", "enetdown", "bad gateway",
+        "service unavailable", "gateway timeout", "unable to reach", "trouble connecting",
+        "temporar", "try again in", "try again later", "try again shortly",
+    ),
+}  # fmt: skip
 
 
-def classify(error: str | None) -> ErrorClass:
+def _group(error: str | None, own: Errors) -> str:
+    """The user's own phrases come first, so that they can overrule ours."""
     text = (error or "").lower()
-    for error_class, markers in MARKERS.items():
+    for group, markers in (("permanent", own.permanent), ("transient", own.transient)):
         if any(marker in text for marker in markers):
-            return error_class
-    return ErrorClass.UNKNOWN
+            return group
+    matches = (group for group, markers in MARKERS.items() if any(m in text for m in markers))
+    return next(matches, "unknown")
+
+
+def classify(error: str | None, own: Errors) -> ErrorClass:
+    group = _group(error, own)
+    return ErrorClass.TRANSIENT if group == "capacity" else ErrorClass(group)
+
+
+def is_capacity(error: str | None, own: Errors) -> bool:
+    return _group(error, own) == "capacity"
 
 
 def attempts_allowed(error_class: ErrorClass, attempts: int) -> int:

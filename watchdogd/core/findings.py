@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from watchdogd.core.budgets import Budget, run_budget
+from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Evidence, Owner
+from watchdogd.core.owners import Evidence, Owner, Program, Sighting
 from watchdogd.core.past import Past, Step
 from watchdogd.core.settings import PolicyKey, Rules
+from watchdogd.core.shells import Shells, unseen
 
 
 class Kind(StrEnum):
@@ -48,6 +50,9 @@ class Case:
     past: Past
     lookback: float
     now: float
+    shells: Shells | None = None
+    """None if they were not looked at."""
+    sighting: Sighting | None = None
 
     @property
     def silence(self) -> float:
@@ -55,7 +60,12 @@ class Case:
 
     @property
     def budget(self) -> Budget | None:
-        return run_budget(self.run, self.evidence.owner, self.rules.budgets)
+        shells = self.shells or unseen(self.run)
+        return run_budget(self.run, self.evidence.owner, shells, self.rules.budgets)
+
+    @property
+    def error_class(self) -> ErrorClass:
+        return classify(self.run.failure, self.rules.errors)
 
     @property
     def recent(self) -> bool:
@@ -88,6 +98,8 @@ class Finding:
     policy_key: PolicyKey | None = None
     due_at: float = 0.0
     """When the run's budget ran out, or it failed."""
+    program: Program | None = None
+    """For a finding of `watchdogd run`'s own: the program that it calls for ending."""
 
     @property
     def id(self) -> str:

@@ -2,21 +2,21 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from watchdogd.core.error_classes import ErrorClass, attempts_allowed, classify
+from watchdogd.core import tools
+from watchdogd.core.error_classes import ErrorClass, attempts_allowed, is_capacity
 from watchdogd.core.findings import Finding, Kind
 from watchdogd.core.model import Status
 from watchdogd.core.past import Outcome, Step
-from watchdogd.core.plan import Request
+from watchdogd.core.plan import Request, wants_resend
 from watchdogd.core.settings import MINUTE, Resend
-from watchdogd.core.text import count, span
+from watchdogd.core.text import count, short, span
 
 CAP_WINDOW = 10 * MINUTE
 RECOVERY = 5 * MINUTE
 MAX_BRIDGES_STARTING = 4
-_WRITING_TOOLS = frozenset({"edit", "write", "delete", "shell"})
 
 
 class Code(StrEnum):
@@ -39,6 +39,8 @@ class Code(StrEnum):
     NO_CHECKPOINT = "no_checkpoint"
     NO_MODEL = "no_model"
     NO_WORKSPACE = "no_workspace"
+    TURN_ENDED = "turn_ended"
+    LOCAL_FS = "local_fs"
     TOO_OLD = "too_old"
     ERROR_CLASS = "error_class"
     ATTEMPTS = "attempts"
@@ -68,9 +70,11 @@ class Facts:
     store_has_copy: bool = False
     workspace_exists: bool = True
     workspace_is_writable: bool = True
-    owner_has_other_run: bool = False
-    running_shell: int | None = None
-    """The pid of a shell that one of the run's open calls started."""
+    only_some_workspaces: bool = False
+    surviving_shell: str | None = None
+    """Why a shell of the run may still be at work, although its program is gone."""
+    resends_waiting: int = 0
+    """How many runs that we have cancelled wait only for their turn to be resent."""
     clock_stepped_at: float = 0.0
     outage: bool = False
     ledger_error: str | None = None
@@ -87,9 +91,14 @@ def gate(step: Step, finding: Finding, facts: Facts, request: Request | None = N
 
 
 def _holds(step: Step, finding: Finding, facts: Facts, request: Request | None) -> Iterator[Hold]:
-    yield from _store(finding, facts)
+    if finding.program is None:
+        yield from _store(finding, facts)
+    yield from _stopped(finding)
+    if facts.only_some_workspaces and finding.case.run.folder_is_unknown:
+        reason = "The run's workspace is relative, so it may not be one that --workspace names."
+        yield Hold(Code.NO_WORKSPACE, reason)
     if step is Step.TERMINATE:
-        yield from _terminate(finding, facts)
+        yield from _terminate(finding)
     if step is Step.RESEND:
         yield from _resumable(finding, facts)
         if request is None:
@@ -98,6 +107,7 @@ def _holds(step: Step, finding: Finding, facts: Facts, request: Request | None) 
     if request is None:
         yield from _doubt(finding, facts)
         yield from _pace(step, finding, facts)
+        yield from _cap(step, finding, facts)
     yield from _turn(step, finding, request)
     if facts.ledger_error:
         yield Hold(Code.LEDGER, f"No action is taken unrecorded. {facts.ledger_error}")
@@ -123,22 +133,32 @@ def _store(finding: Finding, facts: Facts) -> Iterator[Hold]:
     if evidence.holders.unlocked:
         reason = "A process has the store open without its locks, so a write could lose its data."
         yield Hold(Code.STORE_UNLOCKED, reason)
-    for process in evidence.suspects:
+
+
+def _stopped(finding: Finding) -> Iterator[Hold]:
+    for process in finding.program.members if finding.program else finding.case.evidence.suspects:
         if process.stopped:
-            reason = f"Process {process.pid} is stopped, as in a debugger; continue or end it."
+            reason = f"Process {process.pid} is stopped, as in a debugger; continue it."
             yield Hold(Code.OWNER_STOPPED, reason)
 
 
-def _terminate(finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _terminate(finding: Finding) -> Iterator[Hold]:
     case = finding.case
     process, cancel = case.evidence.certain, case.past.done(case.run.run_id, Step.CANCEL)
     # It must have been the only candidate at the cancel too: if there were two and the owner has
     # died since, the one that is left is innocent.
-    if process is None or cancel is None or cancel.owner != process.identity:
-        reason = f"No process is certainly the owner ({case.evidence.why}); end it yourself."
-        yield Hold(Code.OWNER_UNCERTAIN, reason)
-    elif facts.owner_has_other_run:
-        yield Hold(Code.OWNER_BUSY, f"Process {process.pid} also has an active run.")
+    if not finding.program and not (process and cancel and cancel.owner == process.identity):
+        yield Hold(Code.OWNER_UNCERTAIN, f"No process is certainly the owner: {case.evidence.why}.")
+    work, linger = case.evidence.other_work, case.rules.budgets.linger
+    if work and work.active:
+        yield Hold(
+            Code.OWNER_BUSY, f"Process {work.pid} may also be at work on {short(work.name)}."
+        )
+    elif work and case.now < work.last_at + linger:
+        reason = (
+            f"Process {work.pid} may have had other work within budgets.linger, {span(linger)}."
+        )
+        yield Hold(Code.OWNER_BUSY, reason, work.last_at + linger)
 
 
 def _resumable(finding: Finding, facts: Facts) -> Iterator[Hold]:
@@ -149,10 +169,18 @@ def _resumable(finding: Finding, facts: Facts) -> Iterator[Hold]:
         yield Hold(Code.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
     if not run.model:
         yield Hold(Code.NO_MODEL, "The store does not say which model the run used.")
+    if run.own_file_system:
+        yield Hold(Code.LOCAL_FS, "The agent was made with local.fs, which only its program has.")
+    if run.folder_is_unknown:
+        reason = (
+            "The run's workspace is relative, and we did not see its program's folder. "
+            f"Name that: `watchdogd resend {short(run.run_id)} --cwd DIR`."
+        )
+        yield Hold(Code.NO_WORKSPACE, reason)
     if not facts.workspace_exists:
         yield Hold(Code.NO_WORKSPACE, "The run's workspace does not exist here.")
-    tools = finding.case.rules.resend.tools
-    if not facts.workspace_is_writable and (tools == "all" or _WRITING_TOOLS & set(tools or ())):
+    allowed = finding.case.rules.resend.tools or ()
+    if not facts.workspace_is_writable and (allowed == "all" or any(map(tools.writes, allowed))):
         reason = "The workspace is read-only here; give watchdogd write access (ReadWritePaths)."
         yield Hold(Code.READ_ONLY, reason)
 
@@ -160,15 +188,18 @@ def _resumable(finding: Finding, facts: Facts) -> Iterator[Hold]:
 def _worth_resending(finding: Finding) -> Iterator[Hold]:
     case = finding.case
     limit = case.rules.resend.attempts
+    if case.run.work_is_done:
+        reason = "The model had finished its turn, so a resend would do its work twice."
+        yield Hold(Code.TURN_ENDED, reason)
     if case.now - finding.due_at > case.lookback:
         reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
         yield Hold(Code.TOO_OLD, reason)
     if case.run.status is Status.ERROR:
-        error_class = classify(case.run.failure)
+        error_class = case.error_class
         if error_class in (ErrorClass.PERMANENT, ErrorClass.UNKNOWN):
             yield Hold(Code.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
         limit = attempts_allowed(error_class, limit)
-    if (used := case.past.depth(case.run.run_id)) >= limit:
+    if (used := case.past.attempts_used(case.run.run_id)) >= limit:
         reason = f"It has had {count(used, 'resend')}, and the limit for it is {limit}."
         yield Hold(Code.ATTEMPTS, reason)
 
@@ -182,13 +213,12 @@ def _one_driver(finding: Finding, facts: Facts, request: Request | None) -> Iter
         return
     resend = case.rules.resend
     if case.owner_gone:
-        if facts.running_shell:
-            reason = f"Its shell is still at work, as process {facts.running_shell}."
-            yield Hold(Code.SHELL_RUNNING, reason)
+        if facts.surviving_shell:
+            yield Hold(Code.SHELL_RUNNING, f"Its shell {facts.surviving_shell}.")
     elif case.owner_blocked:
         reason = (
             f"Its program may still be running it ({case.evidence.why}), and could erase a "
-            "resent turn. End the program first."
+            "resent turn."
         )
         yield Hold(Code.OWNER_ALIVE, reason)
     elif not resend.beside_owner:
@@ -218,13 +248,22 @@ def backoff(resend: Resend, attempt: int, run_id: str) -> float:
     return min(resend.backoff * 2.0 ** min(attempt - 1, 64), resend.max_backoff) * jitter
 
 
+def capacity_backoff(resend: Resend, attempt: int, run_id: str) -> float:
+    """A spell at capacity lasts, so the doubling waits add up to `resend.capacity_span`."""
+    first = resend.capacity_span / (2 ** min(max(resend.attempts, 1), 10) - 1)
+    return backoff(
+        replace(resend, backoff=first, max_backoff=resend.capacity_span), attempt, run_id
+    )
+
+
 def _pace(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
     case = finding.case
     now, past, run_id = case.now, case.past, case.run.run_id
     policy, resend = case.rules.policy, case.rules.resend
 
     until = facts.found_at + policy.act_after
-    if finding.kind is not Kind.INTERRUPTED_RUN and policy.act_after and now < until:
+    begun = finding.kind is Kind.INTERRUPTED_RUN or step is Step.TERMINATE
+    if not begun and policy.act_after and now < until:
         reason = f"A finding must stand for policy.act_after, {span(policy.act_after)}."
         yield Hold(Code.ACT_AFTER, reason, until)
 
@@ -237,8 +276,9 @@ def _pace(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
             yield Hold(Code.BACKOFF, reason, last.closed_at + wait)
 
     if step is Step.RESEND:
-        attempt = past.depth(run_id) + 1
-        wait = backoff(resend, attempt, run_id)
+        attempt = past.attempts_used(run_id) + 1
+        at_capacity = is_capacity(case.run.failure, case.rules.errors)
+        wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run_id)
         # A run that stuck for the first time has waited out its whole budget already.
         waited = attempt == 1 and case.run.status is not Status.ERROR
         if not waited and now < (until := case.run.last_activity + wait):
@@ -249,11 +289,32 @@ def _pace(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
             reason = f"During an outage one resend is tried every {span(resend.cooldown)}."
             yield Hold(Code.OUTAGE, reason, max(tried) + resend.cooldown)
 
-    taken = (a for a in past.actions if a.open or a.outcome is Outcome.DONE)
-    recent = [a.started_at for a in taken if a.started_at > now - CAP_WINDOW]
-    if len(recent) >= policy.max_actions:
-        reason = f"policy.max_actions allows {policy.max_actions} in {span(CAP_WINDOW)}."
-        yield Hold(Code.MAX_ACTIONS, reason, min(recent, default=now) + CAP_WINDOW)
+
+def _cap(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
+    """A run is begun on only if the cap has room to finish it, and those begun on before."""
+    case, limit = finding.case, finding.case.rules.policy.max_actions
+    taken = (a for a in case.past.actions if a.open or a.outcome is Outcome.DONE)
+    recent = [a.started_at for a in taken if a.started_at > case.now - CAP_WINDOW]
+    needed = 1
+    if finding.kind is not Kind.INTERRUPTED_RUN:
+        # Under a cap too small for one whole run, each step must still get its turn.
+        whole_run = max(1, min(_steps_to_finish(step, finding, facts), limit))
+        needed = facts.resends_waiting + whole_run
+    if len(recent) + needed > limit:
+        reason = f"policy.max_actions allows {limit} in {span(CAP_WINDOW)}"
+        if len(recent) < limit:
+            reason += ", and a run that is cancelled must have room for its resend"
+        yield Hold(Code.MAX_ACTIONS, f"{reason}.", min(recent, default=case.now) + CAP_WINDOW)
+
+
+def _steps_to_finish(step: Step, finding: Finding, facts: Facts) -> int:
+    if step is not Step.CANCEL or not wants_resend(finding, None):
+        return 1
+    if any(_resumable(finding, facts)) or any(_worth_resending(finding)):
+        return 1
+    if finding.case.owner_gone:
+        return 2
+    return 3 if finding.case.rules.policy.blocked_owner == "terminate" else 1
 
 
 def _turn(step: Step, finding: Finding, request: Request | None) -> Iterator[Hold]:

@@ -1,5 +1,6 @@
 """Runs and stores, as a sweep sees them."""
 
+import posixpath
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -35,6 +36,7 @@ class Run:
     run_id: str
     agent_id: str
     workspace: str
+    """As its program typed it, which may be a relative path such as `.`."""
     status: Status
     started_at: float
     updated_at: float
@@ -46,7 +48,12 @@ class Run:
     model_params: str | None = None
     error: str | None = None
     result: str | None = None
+    previous_turn_at: float | None = None
+    """When the agent's turn before this one ended, if it had one."""
     recorded_owner: RecordedOwner | None = None
+    own_file_system: bool = False
+    program_cwd: str | None = None
+    """The working directory of its program, if we have needed it and learned it."""
     trace: Trace = field(default_factory=Trace)
     stamp: str = ""
     """`updated_at` as the store spells it."""
@@ -56,6 +63,25 @@ class Run:
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def folder(self) -> str:
+        """The workspace, as an absolute path where that is known."""
+        if self.program_cwd is None:
+            return self.workspace
+        return posixpath.normpath(posixpath.join(self.program_cwd, self.workspace))
+
+    @property
+    def folder_is_unknown(self) -> bool:
+        return not posixpath.isabs(self.folder)
+
+    @property
+    def work_is_done(self) -> bool:
+        """The model finished, whatever became of the program before it could update the row."""
+        end = self.trace.end
+        return self.trace.turn_ended or (
+            self.active and end is not None and end.name != Status.ERROR
+        )
 
     @property
     def last_activity(self) -> float:

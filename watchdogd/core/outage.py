@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.model import Run
+from watchdogd.core.settings import Errors
 
 FAILURES = 3
 
@@ -46,7 +47,7 @@ def output_since(moment: float, runs: Sequence[Run]) -> bool:
     return any((run.trace.last_output_at or 0.0) > moment for run in runs)
 
 
-def find_outage(runs: Sequence[Run], lookback: float, now: float) -> Outage | None:
+def find_outage(runs: Sequence[Run], errors: Errors, lookback: float, now: float) -> Outage | None:
     ended = [run for run in runs if run.ended_at is not None and run.trace.seq is not None]
     ended.sort(key=lambda run: run.ended_at or 0.0, reverse=True)
     if not ended or not ended[0].ended_within(lookback, now):
@@ -57,6 +58,6 @@ def find_outage(runs: Sequence[Run], lookback: float, now: float) -> Outage | No
     )
     # By id, so that a copy of a store does not count twice.
     outage = Outage(tuple({run.run_id: run for run in streak}.values()))
-    if len(outage.runs) < FAILURES or classify(outage.error) is ErrorClass.PERMANENT:
+    if len(outage.runs) < FAILURES or classify(outage.error, errors) is ErrorClass.PERMANENT:
         return None
     return None if output_since(outage.last_failure_at, runs) else outage

@@ -1,7 +1,9 @@
 """Whether the process that drives a run is still there."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from watchdogd.core.model import RecordedOwner, Run
 
@@ -22,6 +24,8 @@ class Process:
     """When it started, in the kernel's own units. With the pid this names one process ever."""
     started_at: float
     stopped: bool = False
+    parent: int = 0
+    session: int = 0
 
     @property
     def identity(self) -> str:
@@ -46,6 +50,41 @@ class Holders:
     """The owners that the store records and that are alive."""
 
 
+class Work(NamedTuple):
+    """The latest other run of a process that we might end."""
+
+    pid: int
+    name: str
+    """The run's id, or the path of a store that cannot be read."""
+    last_at: float
+    """Infinite while it is active."""
+
+    @property
+    def active(self) -> bool:
+        return self.last_at == math.inf
+
+
+class Sighting(NamedTuple):
+    """What we learned of a run while its owner lived, which its store does not keep."""
+
+    at: float
+    owner: str | None
+    """The identity of the only process that had the agent's checkpoints open."""
+    cwd: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """The program that `watchdogd run` started."""
+
+    members: tuple[Process, ...]
+    """The command's own process first, and then its descendants."""
+    mark: str
+    """They all inherit it, in the environment."""
+    strangers_runs: frozenset[str]
+    """The runs in its stores that are known to be other programs'."""
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     owner: Owner
@@ -55,6 +94,18 @@ class Evidence:
     certain: Process | None = None
     """The owner, where it can be no other process."""
     holders: Holders = Holders()
+    driver: Process | None = None
+    """The recorded owner, or else the only suspect that has the agent's checkpoints open."""
+    abandoned_bridge: Process | None = None
+    """For a run that has ended: its Python program's bridge, which has outlived that program."""
+    is_python: bool = False
+    other_work: Work | None = None
+    """This and `is_python` are looked up only where ending the owner is in question."""
+
+    @property
+    def in_view(self) -> bool:
+        """Whether the owner is sure to be one of the suspects."""
+        return self.owner is Owner.ALIVE and bool(self.holders.recorded or not self.holders.doubt)
 
 
 UNOBSERVED = Evidence(Owner.UNKNOWN, "its store's holders were not looked at")
@@ -94,8 +145,39 @@ def weigh(run: Run, holders: Holders, clock_stepped_at: float = 0.0) -> Evidence
     )
 
 
-def may_drive(process: Process, run: Run) -> bool:
-    """Whether `run` is active and could belong to `process`, which holds its store."""
+def corroborated(evidence: Evidence, run: Run, with_checkpoints: list[Process]) -> Evidence:
+    """The only old holder of a store is not the owner if that has crashed beside it.
+
+    `with_checkpoints` are the suspects that have the agent's checkpoints open. A process opens them
+    for its first checkpoint, and keeps them open after the turn.
+    """
+    if evidence.holders.recorded:
+        return replace(evidence, driver=evidence.certain)
+    driver = with_checkpoints[0] if len(with_checkpoints) == 1 and evidence.in_view else None
+    evidence = replace(evidence, driver=driver)
+    if evidence.certain is None:
+        return evidence
+    if driver is None:
+        doubt = "not the checkpoints of this agent"
+    elif run.previous_turn_at is not None and driver.predates(run.previous_turn_at):
+        doubt = "it may have driven only an earlier turn of this agent"
+    else:
+        return evidence
+    return replace(evidence, why=f"{evidence.why}, but {doubt}", certain=None)
+
+
+def with_sighting(evidence: Evidence, run: Run, sighting: Sighting | None) -> Evidence:
+    """A run that moved after a sighting had a living owner then, and we saw only the one."""
+    driver = evidence.driver
+    if evidence.certain or not driver or not sighting or sighting.owner != driver.identity:
+        return evidence
+    if run.last_owner_activity <= sighting.at:
+        return evidence
+    return replace(evidence, why=f"process {driver.pid} was seen driving the run", certain=driver)
+
+
+def may_have_driven(process: Process, run: Run) -> bool:
+    """Whether `run` could belong to `process`, which holds its store."""
     if run.recorded_owner and run.recorded_owner.ticks is not None:
-        return run.active and run.recorded_owner.ticks == process.ticks
-    return run.active and process.predates(run.last_activity)
+        return run.recorded_owner.ticks == process.ticks
+    return process.predates(run.last_owner_activity)

@@ -38,7 +38,7 @@ class Action:
     by_hand: bool = False
     owes_resend: bool = False
     depth: int = 0
-    """For a resend: its place along the chain, from 1."""
+    """For a resend: which attempt along the chain it is, from 1."""
     beside_owner: bool = False
     """Whether the run's program may still have been alive."""
     owner: str | None = None
@@ -97,10 +97,10 @@ class Past:
         """The resend that started this run."""
         return self._makers.get(run_id)
 
-    def depth(self, run_id: str) -> int:
-        """How many resends led to this run."""
+    def attempts_used(self, run_id: str) -> int:
+        """How many resends led to this run. One that our own shutdown cut short is not counted."""
         maker = self.maker(run_id)
-        return maker.depth if maker else 0
+        return maker.depth - (maker.stopped_by == "shutdown") if maker else 0
 
     def chain(self, run_id: str) -> list[str]:
         """The runs that resends link to this one, oldest first."""

@@ -15,6 +15,8 @@ class Request:
     run_id: str
     even_if_healthy: bool = False
     beside_owner: bool = False
+    cwd: str | None = None
+    """The folder that the run's program ran in."""
 
 
 def wants_resend(finding: Finding, request: Request | None) -> bool:
@@ -22,9 +24,8 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
         return request.step is Step.RESEND
     if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
         return False
-    case, end = finding.case, finding.case.run.trace.end
-    # Its program died between writing the last event and updating the row, so the work is done.
-    if case.run.active and end and end.name != Status.ERROR:
+    case = finding.case
+    if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
     # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.
     return finding.kind is not Kind.INTERRUPTED_RUN or case.past.owes_resend(case.run.run_id)
@@ -32,6 +33,8 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
 
 def steps(finding: Finding, request: Request | None = None) -> list[Step]:
     """What is left to do, in order."""
+    if finding.program:
+        return [Step.TERMINATE]
     if finding.choice == "report" and request is None:
         return []
     case = finding.case

@@ -14,6 +14,7 @@ from watchdogd.core.model import Status, Store
 from watchdogd.core.outage import Outage
 from watchdogd.core.owners import Owner
 from watchdogd.core.past import Action, Outcome, Step
+from watchdogd.core.settings import Errors
 from watchdogd.core.text import iso, scrub
 
 Json = dict[str, Any]
@@ -26,7 +27,7 @@ def run_json(case: Case, secrets: Sequence[str]) -> Json:
     run, budget = case.run, case.budget
     return {
         "store": case.store.path,
-        "workspace": run.workspace,
+        "workspace": run.folder,
         "agent_id": run.agent_id,
         "run_id": run.run_id,
         "status": run.status,
@@ -43,7 +44,7 @@ def run_json(case: Case, secrets: Sequence[str]) -> Json:
             for call in run.trace.open_calls[-MAX_CALLS_LISTED:]
         ],
         "error": run.failure and scrub(run.failure, secrets),
-        "error_class": classify(run.failure) if run.status is Status.ERROR else None,
+        "error_class": case.error_class if run.status is Status.ERROR else None,
     }
 
 
@@ -53,19 +54,20 @@ def healthy_json(case: Case, secrets: Sequence[str]) -> Json:
 
 
 def finding_json(finding: Finding, secrets: Sequence[str]) -> Json:
+    relative = " Its workspace is a relative path, and we do not know from where."
     return {
         "id": finding.id,
         "kind": finding.kind,
         "cause": finding.cause,
         "level": finding.level,
         **run_json(finding.case, secrets),
-        "reason": finding.reason,
+        "reason": finding.reason + (relative if finding.case.run.folder_is_unknown else ""),
         "advice": advise(finding),
         "actions": [],
     }
 
 
-def outage_json(outage: Outage, secrets: Sequence[str]) -> Json:
+def outage_json(outage: Outage, errors: Errors, secrets: Sequence[str]) -> Json:
     of_a_run = ("store", "workspace", "agent_id", "run_id", "status", "owner")
     return {
         "id": outage.id,
@@ -75,7 +77,7 @@ def outage_json(outage: Outage, secrets: Sequence[str]) -> Json:
         **dict.fromkeys((*of_a_run, "silent_seconds", "budget_seconds")),
         "open_calls": [],
         "error": scrub(outage.error, secrets),
-        "error_class": classify(outage.error),
+        "error_class": classify(outage.error, errors),
         "reason": f"The last {len(outage.runs)} runs failed with no output and the same error.",
         "advice": advise_on_outage(outage.error),
         "actions": [],

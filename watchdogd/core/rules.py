@@ -1,7 +1,7 @@
 """The rules. They only nominate; the gate decides."""
 
 from watchdogd.core.budgets import call_budget
-from watchdogd.core.error_classes import ErrorClass, classify
+from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.model import STOPPED, Status
 from watchdogd.core.owners import Owner
@@ -109,7 +109,7 @@ def failed(case: Case) -> Finding | None:
         ErrorClass.ONCE: "an error that is worth one more try",
         ErrorClass.PERMANENT: "an error that no resend can help",
         ErrorClass.UNKNOWN: "an error that we do not know" if run.failure else "no message",
-    }[classify(run.failure)]
+    }[case.error_class]
     ended_at = run.ended_at or run.updated_at
     return Finding(
         Kind.FAILED_RUN,
@@ -139,13 +139,24 @@ def lost_call(case: Case) -> Finding | None:
 
 
 def lingering(case: Case) -> Finding | None:
-    run = case.run
-    if not run.trace.backgrounded or not case.recent or case.evidence.owner is not Owner.ALIVE:
+    run, evidence = case.run, case.evidence
+    if not case.recent or run.ended_within(case.rules.budgets.linger, case.now):
         return None
-    if run.ended_within(case.rules.budgets.linger, case.now):
-        return None
-    if any(other.active or other.started_at > run.started_at for other in case.store.runs):
+    busy = evidence.other_work is not None and evidence.other_work.active
+    if evidence.owner is not Owner.ALIVE or not run.is_latest or busy:
         return None
     ago = span(case.now - (run.ended_at or case.now))
-    reason = f"The run backgrounded a shell and ended {ago} ago, yet its process lives on."
+    if bridge := evidence.abandoned_bridge:
+        reason = (
+            f"The run ended {ago} ago and its Python program is gone, yet the SDK's bridge "
+            f"lives on, as process {bridge.pid}."
+        )
+    elif run.trace.background_shells and _is_last_in_its_store(case):
+        reason = f"The run backgrounded a shell and ended {ago} ago, yet its process lives on."
+    else:
+        return None
     return Finding(Kind.LINGERING_OWNER, case, reason, Level.NOTICE)
+
+
+def _is_last_in_its_store(case: Case) -> bool:
+    return not any(run.active or run.started_at > case.run.started_at for run in case.store.runs)

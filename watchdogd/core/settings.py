@@ -15,7 +15,7 @@ PolicyKey = Literal["stuck", "orphaned", "failed"]
 @dataclass(frozen=True, slots=True)
 class Budgets:
     idle: float = 10 * MINUTE
-    first_output: float = 6 * MINUTE
+    first_output: float = 8 * MINUTE
     orphaned: float = 30.0
     slow_call: float = HOUR
     no_progress: float = 30 * MINUTE
@@ -30,6 +30,7 @@ class Policy:
     orphaned: str | None = None
     failed: str = "report"
     blocked_owner: str = "report"
+    """`report` or `terminate`; or `run`, where `watchdogd run` ends its own program."""
     act_after: float = 0.0
     max_actions: int = 20
 
@@ -51,6 +52,8 @@ class Resend:
         "Your last turn was interrupted. Check what is already done, then carry on from there."
     )
     sandbox: bool | None = None
+    auto_review: bool | None = None
+    dirs: tuple[str, ...] = ()
     setting_sources: tuple[str, ...] = ()
     disallowed_tools: tuple[str, ...] = ()
     mcp_servers: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -59,9 +62,18 @@ class Resend:
     attempts: int = 3
     backoff: float = 1.0
     max_backoff: float = 5 * MINUTE
+    capacity_span: float = 30 * MINUTE
     cooldown: float = 10 * MINUTE
     max_duration: float = HOUR
     concurrency: int = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Errors:
+    """A user's own phrases, in lower case."""
+
+    transient: tuple[str, ...] = ()
+    permanent: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +90,7 @@ class Rules:
     budgets: Budgets = field(default_factory=Budgets)
     policy: Policy = field(default_factory=Policy)
     resend: Resend = field(default_factory=Resend)
+    errors: Errors = field(default_factory=Errors)
 
     def changed(self, sections: Mapping[str, Mapping[str, Any]]) -> "Rules":
         budgets = dict(sections.get("budgets", {}))
@@ -86,6 +99,7 @@ class Rules:
             replace(self.budgets, **budgets),
             replace(self.policy, **sections.get("policy", {})),
             replace(self.resend, **sections.get("resend", {})),
+            replace(self.errors, **sections.get("errors", {})),
         )
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 HIDDEN = "[hidden]"
+LONGEST_TEXT = 20_000
 # Anything shorter is a placeholder, and hiding it would garble ordinary words.
 _SHORTEST_SECRET = 8
-_LONGEST_TEXT = 20_000
 _SECRETS = (
     r"(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}",
     r"(?i)((?:api[_-]?key|token|secret|passw(?:or)?d|(?:access|encryption|private)[_-]?key)"
@@ -63,7 +63,7 @@ def scrub(text: str, secrets: Iterable[str] = (), limit: int = 500) -> str:
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)
-    text = text[:_LONGEST_TEXT]
+    text = text[:LONGEST_TEXT]
     for pattern in _SECRETS:
         text = re.sub(pattern, rf"\1{HIDDEN}", text)
     return clip(well_formed(text), limit)

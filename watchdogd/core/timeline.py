@@ -69,7 +69,8 @@ def timeline(run: Run, events: Iterable[Event], now: float) -> Timeline:
         elif event.kind is EventKind.CALL_CLOSE and span:
             del waiting[event.call_id]
             span.until, last_close = at, max(last_close, span.call.seq)
-            span.state = "backgrounded" if span.call.was_backgrounded(at) else "done"
+            span.call = opened(event, span.call)
+            span.state = "backgrounded" if span.call.may_go_on_after(event) else "done"
     line.note_silence(at, line.end)
     for span in waiting.values():
         if run.status is Status.FINISHED or span.call.seq < last_close:

@@ -1,6 +1,8 @@
 """Replaying finished runs through the real rule, to learn how long healthy silences last."""
 
+import heapq
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from watchdogd.core import rules
@@ -10,6 +12,7 @@ from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Evidence, Owner
 from watchdogd.core.past import Past
 from watchdogd.core.settings import MINUTE, Settings
+from watchdogd.core.shells import Shells, Terminal, terminals_of, weigh_shells
 from watchdogd.core.trace import Event, Trace
 
 MARGIN = 1.5
@@ -17,6 +20,7 @@ ENOUGH_RUNS = 20
 EXAMPLES_KEPT = 10
 _SHORTEST_SILENCE = 0.05
 _BATCH = 500
+_SILENCES_BESIDE_SHELLS = 100
 _ALIVE = Evidence(Owner.ALIVE, "the run finished")
 
 
@@ -40,16 +44,15 @@ class Tally:
     _in_force: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def note(self, run: Run, silence: float, budget: Budget) -> None:
-        key = f"calls.{budget.call.name.lower()}" if budget.call else budget.key
+        key = f"calls.{budget.tool}" if budget.tool else budget.key
         if key not in self.longest or silence > self.longest[key].seconds:
             self.longest[key] = Silence(silence, budget.seconds, run.run_id)
         overrides = (o for o in self.settings.overrides if o.matches(run.workspace))
         place = run.workspace if any("budgets" in o.sections for o in overrides) else None
-        declared = (budget.call and budget.call.timeout) or 0.0
-        if place and budget.call:
-            self._in_force.setdefault(place, {})[key] = budget.seconds - declared
+        if place and budget.tool:
+            self._in_force.setdefault(place, {})[key] = budget.setting
         if silence * MARGIN > budget.seconds:
-            enough = math.ceil((silence * MARGIN - declared) / MINUTE) * MINUTE
+            enough = math.ceil((silence * MARGIN - budget.added) / MINUTE) * MINUTE
             needed = self._needed.setdefault(place, {})
             needed[key] = max(needed.get(key, 0.0), enough)
 
@@ -66,7 +69,7 @@ class Tally:
 class Replay:
     """Judges one run at the last moment of each of its silences."""
 
-    def __init__(self, run: Run, tally: Tally) -> None:
+    def __init__(self, run: Run, tally: Tally, terminals: Sequence[Terminal]) -> None:
         self._finished_at = run.ended_at or 0.0
         self._run = replace(run, status=Status.RUNNING, updated_at=run.started_at, ended_at=None)
         self._rules = tally.settings.rules_for(run.workspace)
@@ -75,6 +78,13 @@ class Replay:
         self._batch: list[Event] = []
         self._at: float | None = None
         self._cancelled = False
+        self._terminals = [
+            terminal
+            for terminal in terminals_of(run, terminals, ())
+            if terminal.started_at <= self._finished_at
+        ]
+        self._beside_shells: list[tuple[float, float, Trace]] = []
+        """The longest such silences. Only the run's end shows which shell calls were lost."""
 
     def feed(self, event: Event) -> None:
         self._silent_until(event.at)
@@ -86,6 +96,9 @@ class Replay:
     def finish(self) -> None:
         tally = self._tally
         self._silent_until(self._finished_at)
+        self._fold()
+        for _, moment, trace in self._beside_shells:
+            self._judge(trace, moment)
         tally.runs += self._at is not None
         tally.without_events += self._at is None
         tally.cancelled += self._cancelled
@@ -99,8 +112,28 @@ class Replay:
         if self._at is None or moment - self._at < _SHORTEST_SILENCE:
             return
         self._fold()
-        run = replace(self._run, trace=self._trace)
-        case = Case(run, Store(""), _ALIVE, self._rules, Past(), 0.0, moment)
+        if not self._trace.open_shells:
+            self._judge(self._trace, moment)
+            return
+        full = len(self._beside_shells) >= _SILENCES_BESIDE_SHELLS
+        push = heapq.heappushpop if full else heapq.heappush
+        push(self._beside_shells, (moment - self._at, moment, self._trace))
+
+    def _judge(self, trace: Trace, moment: float) -> None:
+        run = replace(self._run, trace=trace)
+        shells = self._shells_at(run, moment)
+        case = Case(run, Store(""), _ALIVE, self._rules, Past(), 0.0, moment, shells)
         self._cancelled |= rules.stuck(case) is not None
         if budget := case.budget:
             self._tally.note(run, case.silence, budget)
+
+    def _shells_at(self, run: Run, moment: float) -> Shells:
+        """As a sweep would have seen them then. A call that never came back had no process."""
+        terminals = [
+            t if t.written_at <= moment else t._replace(written_at=moment, ended=False)
+            for t in self._terminals
+            if t.started_at <= moment
+        ]
+        lost = {call.call_id for call in self._trace.open_shells}
+        lost &= {call.call_id for call in run.trace.open_shells}
+        return replace(weigh_shells(run, terminals, None, moment), lost=frozenset(lost))

@@ -3,18 +3,18 @@
 import math
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
 
 from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Process
+from watchdogd.core.owners import Process, Program
 from watchdogd.owners import processes
 from watchdogd.owners.holders import CHECKPOINTS, checkpoints_of
-from watchdogd.owners.processes import FileId, Writers
+from watchdogd.owners.processes import PROGRAM_MARK, FileId, Writers
 from watchdogd.stores.discovery import INDEX
 
-MARK = "_WATCHDOGD_RUN"
 _NAMES = frozenset({INDEX, CHECKPOINTS})
 
 
@@ -47,8 +47,23 @@ class Brood:
                 self._strangers.add(pid)
         return list(self._members.values())
 
+    def program(self, stores: Iterable[Store]) -> Program | None:
+        """None once the command's own process has ended."""
+        members = sorted(self.members(), key=lambda member: member.pid != self._child)
+        if not members or members[0].pid != self._child:
+            return None
+        strangers = frozenset(
+            run.run_id
+            for store in stores
+            for run in store.runs
+            if self._verdicts.get((run.run_id, run.started_at)) is False
+        )
+        return Program(tuple(members), self._mark, strangers)
+
     def _belongs(self, pid: int) -> bool:
-        if (pid == self._child and not self._ever) or processes.variable(pid, MARK) == self._mark:
+        if (pid == self._child and not self._ever) or processes.variable(
+            pid, PROGRAM_MARK
+        ) == self._mark:
             return True
         try:
             return psutil.Process(pid).ppid() in self._members

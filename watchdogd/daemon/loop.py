@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from watchdogd import __version__, config
-from watchdogd.core.clock import StepDetector
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.findings import Level
 from watchdogd.core.gate import RECOVERY
-from watchdogd.core.settings import HOUR, Settings
+from watchdogd.core.settings import HOUR, Notify, Settings
 from watchdogd.core.text import count, scrub, span
 from watchdogd.daemon import systemd
+from watchdogd.daemon.clock_watch import ClockWatch
 from watchdogd.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
 from watchdogd.daemon.heartbeat import Heartbeat
 from watchdogd.sweep.outlets import Outlets
@@ -35,16 +35,23 @@ _SOONEST = 0.5
 
 
 class Daemon:
-    def __init__(self, flags: config.Flags, outlets: Outlets, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        flags: config.Flags,
+        outlets: Outlets,
+        say: Callable[[str], None],
+        *,
+        report_on_bad_config: bool,
+    ) -> None:
         self._flags, self._outlets, self._say = flags, outlets, say
         self._due = {"prune"}
         # Before the load, so that a change made during it is not missed.
         self._files = FileEvents(config.config_path(flags), lambda: self._ask("sweep"))
-        settings = config.load(flags)
-        outlets.notify_as(settings)
+        self._config_refused = False
+        settings = self._first_settings(report_on_bad_config)
         self._sweeper = Sweeper(settings, outlets, record=True)
         self._heartbeat = Heartbeat(settings.state_dir)
-        self._clock = StepDetector()
+        self._clock = ClockWatch()
         self._metrics: Metrics | None = None
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
@@ -53,6 +60,19 @@ class Daemon:
         )
         self._failure = ""
         self._next_due = float("inf")
+
+    def _first_settings(self, report_on_bad_config: bool) -> Settings:
+        try:
+            settings = config.load(self._flags)
+            self._outlets.notify_as(settings)
+        except ConfigError as error:
+            if not report_on_bad_config:
+                raise
+            mistakes = " | ".join(error.mistakes)
+            self._outlets.warning(f"Only reporting until the config is mended. {mistakes}")
+            self._config_refused = True
+            return replace(config.load_what_is_right(self._flags), notify=Notify())
+        return settings
 
     @property
     def _settings(self) -> Settings:
@@ -107,6 +127,7 @@ class Daemon:
             from watchdogd.daemon.metrics import Metrics, serve
 
             self._metrics = Metrics()
+            self._metrics.config_error.set(self._config_refused)
             self._outlets.shows.append(self._metrics.count)
             heartbeat = self._heartbeat
             port = serve(
@@ -149,8 +170,8 @@ class Daemon:
     def _sweep(self) -> None:
         now, began = time.time(), time.monotonic()
         sweeper, settings = self._sweeper, self._settings
-        if self._clock.observe(now, began, self._poll):
-            sweeper.clock_stepped(now)
+        if self._clock.has_jumped():
+            sweeper.clock_stepped(now := time.time())
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
         if self._take("refresh"):
             sweeper.surveyor.fleet.refresh(now)

@@ -4,19 +4,18 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
-from typing import Any
 from urllib.parse import quote
 
 from watchdogd.core.errors import LedgerError
+from watchdogd.core.owners import Sighting
 from watchdogd.core.past import Action, Outcome, Past, Step
-
-Json = dict[str, Any]
+from watchdogd.core.report import Json
 
 FILE = "ledger.db"
-FORMATS = 1
+FORMATS = 2
 """How many migrations this version has."""
 _FIELDS = frozenset(field.name for field in fields(Action))
 
@@ -182,6 +181,21 @@ class Ledger:
                 _log(db, event, now)
         return news
 
+    def sightings(self, run_ids: Iterable[str]) -> dict[str, Sighting]:
+        # A ledger that is only read is not migrated, and may not have the table yet.
+        if not list(self._select("SELECT 1 FROM sqlite_master WHERE name = 'sightings'")):
+            return {}
+        query = "SELECT * FROM sightings WHERE run_id IN (SELECT value FROM json_each(?))"
+        return {
+            row["run_id"]: Sighting(row["at"], row["owner"], row["cwd"] and os.fsdecode(row["cwd"]))
+            for row in self._select(query, json.dumps(list(run_ids)))
+        }
+
+    def sighted(self, run_id: str, sighting: Sighting) -> None:
+        row = (run_id, sighting.at, sighting.owner, sighting.cwd and os.fsencode(sighting.cwd))
+        with self._transaction() as db:
+            db.execute("INSERT OR REPLACE INTO sightings VALUES (?, ?, ?, ?)", row)
+
     def history(self, since: float, until: float) -> Iterator[Json]:
         """The events, oldest first."""
         with self._failures():
@@ -194,10 +208,9 @@ class Ledger:
         """Forget what is old, except about a run that still has a finding."""
         standing = "SELECT substr(id, instr(id, ':') + 1) FROM findings"
         with self._transaction() as db:
-            db.execute(f"DELETE FROM events WHERE at < ? AND run_id NOT IN ({standing})", (before,))
-            db.execute(
-                f"DELETE FROM actions WHERE closed_at < ? AND run_id NOT IN ({standing})", (before,)
-            )
+            for table, time in (("events", "at"), ("actions", "closed_at"), ("sightings", "at")):
+                old = f"{time} < ? AND run_id NOT IN ({standing})"
+                db.execute(f"DELETE FROM {table} WHERE {old}", (before,))
 
 
 def _formats(db: sqlite3.Connection) -> int:

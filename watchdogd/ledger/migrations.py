@@ -48,5 +48,12 @@ def m001_actions_findings_events(db: sqlite_utils.Database) -> None:
     db.table("events").create_index(["at"])
 
 
+@migrations()
+def m002_sightings(db: sqlite_utils.Database) -> None:
+    db.table("sightings").create(
+        {"run_id": str, "at": float, "owner": str, "cwd": bytes}, pk="run_id"
+    )
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     migrations.apply(sqlite_utils.Database(connection, execute_plugins=False))

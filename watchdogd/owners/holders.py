@@ -3,14 +3,13 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Evidence, Holders, Owner, weigh
-from watchdogd.owners import locks, processes
+from watchdogd.core.owners import Evidence, Holders, Owner, corroborated, weigh
+from watchdogd.owners import bridges, locks, processes
 from watchdogd.owners.processes import FileId, Writers
 
 CHECKPOINTS = "store.db"
@@ -87,18 +86,11 @@ def checkpoints_of(store: str, agent_id: str) -> FileId | None:
         return None
 
 
-def _corroborated(evidence: Evidence, store: str | None, run: Run) -> Evidence:
-    """The only old holder is not the owner if that has crashed beside it."""
-    process = evidence.certain
-    if not store or not process or evidence.holders.recorded:
-        return evidence
-    wanted = checkpoints_of(store, run.agent_id)
-    with suppress(PermissionError):
-        held = (file for _, file in processes.written_files(process.pid, frozenset({CHECKPOINTS})))
-        if wanted is None or wanted in held:
-            return evidence
-    why = f"{evidence.why}, but not the checkpoints of this agent"
-    return replace(evidence, why=why, certain=None)
+def open_checkpoints(pid: int) -> set[FileId]:
+    try:
+        return {file for _, file in processes.written_files(pid, frozenset({CHECKPOINTS}))}
+    except PermissionError:
+        return set()
 
 
 class _Listing(NamedTuple):
@@ -150,6 +142,7 @@ class Owners:
             by_store.setdefault(store.path, []).append(run)
         real = {store.path: os.path.realpath(store.path) for store, _ in asked if not store.jsonl}
         writers = cache(lambda: Writers(frozenset(map(os.path.basename, real.values()))))
+        checkpoints_in, is_abandoned = cache(open_checkpoints), cache(bridges.is_abandoned)
         evidence = {}
         for path, runs in by_store.items():
             holders = Holders(doubt="a JSONL store does not show who has it open")
@@ -157,7 +150,14 @@ class Owners:
                 holders = self._holders(path, real[path], runs, writers, reuse=reuse)
             for run in runs:
                 weighed = weigh(run, _with_recorded(holders, run), self.clock_stepped_at)
-                evidence[path, run.run_id] = _corroborated(weighed, real.get(path), run)
+                suspects = weighed.suspects
+                wanted = checkpoints_of(real.get(path, path), run.agent_id) if suspects else None
+                drivers = [p for p in suspects if wanted and wanted in checkpoints_in(p.pid)]
+                weighed = corroborated(weighed, run, drivers)
+                if not run.active:
+                    abandoned = filter(is_abandoned, drivers if wanted else suspects)
+                    weighed = replace(weighed, abandoned_bridge=next(abandoned, None))
+                evidence[path, run.run_id] = weighed
         return evidence
 
     def _holders(

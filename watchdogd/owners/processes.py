@@ -2,7 +2,6 @@
 
 Linux is asked directly: psutil rounds start times to a second, which cannot tell a crashed program
 from its restart, and knows open files only by a path that differs between containers.
-A bridge's command line holds a token, so none is ever read.
 """
 
 import os
@@ -10,14 +9,17 @@ import stat
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from watchdogd.core.owners import Process
 
 LINUX = sys.platform == "linux"
 WORKER_MARK = "_WATCHDOGD_WORKER"
 """In the environment of our bridges and all that they start; its value is the action's claim."""
+PROGRAM_MARK = "_WATCHDOGD_RUN"
+"""In the environment of the program that `watchdogd run` started, and of all that it starts."""
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 FileId = tuple[int, int]
@@ -43,7 +45,8 @@ def process(pid: int) -> Process | None:
         return None
     age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
     # A clock stepped forward makes a process look younger, but leaves its entry's time alone.
-    return Process(pid, ticks, min(time.time() - age, first_seen), state in b"Tt")
+    started_at = min(time.time() - age, first_seen)
+    return Process(pid, ticks, started_at, state in b"Tt", int(fields[1]), int(fields[3]))
 
 
 def _portable_process(pid: int) -> Process | None:
@@ -52,17 +55,25 @@ def _portable_process(pid: int) -> Process | None:
     try:
         found = psutil.Process(pid)
         status, started_at = found.status(), found.create_time()
-    except psutil.Error:
+        parent, session = found.ppid(), os.getsid(pid)
+    except (psutil.Error, OSError):
         return None
     if status == psutil.STATUS_ZOMBIE:
         return None
-    return Process(pid, round(started_at * 100), started_at, status == psutil.STATUS_STOPPED)
+    stopped = status == psutil.STATUS_STOPPED
+    return Process(pid, round(started_at * 100), started_at, stopped, parent, session)
 
 
 def still(known: Process) -> Process | None:
     """The same process as it is now; None if it has ended, even if its pid is in use again."""
     found = process(known.pid)
     return found if found and found.ticks == known.ticks else None
+
+
+def identified(identity: str) -> Process | None:
+    """The process that `Process.identity` names, if it is still running."""
+    found = process(int(identity.partition(":")[0]))
+    return found if found and found.identity == identity else None
 
 
 def sees_every_process() -> bool:
@@ -85,13 +96,29 @@ def all_pids() -> list[int]:
     return psutil.pids()
 
 
-def variable(pid: int, name: str) -> str | None:
+def environment(pid: int) -> dict[str, str]:
+    """Empty where it is hidden from us, as macOS hides that of its own programs."""
     import psutil
 
     try:
-        return psutil.Process(pid).environ().get(name)
+        return psutil.Process(pid).environ()
     except (psutil.Error, OSError):
-        return None
+        return {}
+
+
+def variable(pid: int, name: str) -> str | None:
+    return environment(pid).get(name)
+
+
+def working_directory(pid: int) -> str | None:
+    """None unless the path names the same folder here, which across containers it may not."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        path = psutil.Process(pid).cwd()
+        if os.path.samefile(path, f"/proc/{pid}/cwd" if LINUX else path):
+            return path
+    return None
 
 
 def marked(name: str, value: str) -> list[Process]:
@@ -100,15 +127,31 @@ def marked(name: str, value: str) -> list[Process]:
     return [found for pid in pids if (found := process(pid))]
 
 
-def family(root: Process) -> list[Process]:
-    """A process and all its descendants."""
-    import psutil
+class ProcessTable:
+    """Every process in view, listed once, when it is first asked about."""
 
-    try:
-        children = psutil.Process(root.pid).children(recursive=True) if still(root) else []
-    except psutil.Error:
-        children = []
-    return [found for found in (still(root), *(process(c.pid) for c in children)) if found]
+    @cached_property
+    def all(self) -> list[Process]:
+        return [found for pid in all_pids() if (found := process(pid))]
+
+    @cached_property
+    def _by_parent(self) -> defaultdict[int, list[Process]]:
+        children: defaultdict[int, list[Process]] = defaultdict(list)
+        for each in self.all:
+            children[each.parent].append(each)
+        return children
+
+    def children(self, parents: Iterable[Process]) -> list[Process]:
+        return [child for parent in parents for child in self._by_parent[parent.pid]]
+
+    def families(self, roots: Iterable[Process]) -> list[Process]:
+        """Those of `roots` that still run, and all their descendants."""
+        found: dict[int, Process] = {}
+        generation = [root for root in roots if still(root)]
+        while generation:
+            found |= {each.pid: each for each in generation}
+            generation = [child for child in self.children(generation) if child.pid not in found]
+        return list(found.values())
 
 
 def written_files(pid: int, names: frozenset[str]) -> Iterator[tuple[str, FileId]]:

@@ -1,18 +1,85 @@
-"""Shell commands run in sessions of their own, and so survive a program that crashes."""
+"""Looking at a run's shells: their terminal files, and their processes."""
 
-from watchdogd.core.model import Run
+import os
+
+from watchdogd.core.findings import Case
+from watchdogd.core.owners import Process
+from watchdogd.core.shells import (
+    CLOCKS_DIFFER_BY,
+    Shells,
+    Terminal,
+    shell_calls,
+    started_by,
+    terminals_of,
+    weigh_shells,
+)
 from watchdogd.owners import processes
+from watchdogd.owners.processes import ProcessTable
 from watchdogd.stores.discovery import slug
+from watchdogd.stores.terminals import read_terminals
 
-_STARTS_WITHIN = 30.0
+
+def _terminals(case: Case) -> list[Terminal]:
+    run = case.run
+    found = read_terminals(case.store.path, run.workspace, run.started_at - CLOCKS_DIFFER_BY)
+    return terminals_of(run, found, case.store.runs)
 
 
-def running_shell(run: Run) -> int | None:
-    """The pid of an agent's shell that started when one of the run's open shell calls did."""
-    opened = [call.since for call in run.trace.open_calls if call.name == "shell"]
-    for process in processes.marked("CURSOR_AGENT", "1") if opened else ():
-        transcripts = processes.variable(process.pid, "AGENT_TRANSCRIPTS")
-        in_workspace = transcripts is None or f"/{slug(run.workspace)}/" in transcripts
-        if in_workspace and any(-1 < process.started_at - at < _STARTS_WITHIN for at in opened):
-            return process.pid
+def observe_shells(case: Case, table: ProcessTable) -> Shells:
+    """Of a run whose owner is not gone."""
+    terminals, evidence = _terminals(case), case.evidence
+    if not terminals and not shell_calls(case.run):
+        return Shells()
+    children = table.children(evidence.suspects) if evidence.in_view else None
+    return weigh_shells(case.run, terminals, children, case.now)
+
+
+def surviving_shell(case: Case, table: ProcessTable) -> str | None:
+    """Why a shell of a run whose program is gone may still be at work; None if none is.
+
+    A shell runs in a session of its own, and so survives a program that crashes.
+    """
+    run, terminals = case.run, _terminals(case)
+    unfinished = [terminal for terminal in terminals if not terminal.ended]
+    times = [terminal.started_at for terminal in unfinished]
+    for call in shell_calls(run):
+        if not any(terminal.is_of(call) for terminal in terminals):
+            times.append(call.since)
+    if not times:
+        return None
+
+    by_pid = {process.pid: process for process in table.all}
+    holders = {process.pid for process in case.evidence.holders.processes}
+    for process in table.all:
+        leader = by_pid.get(process.session)
+        if leader and leader.parent in holders:
+            # Another program, which is alive, started it.
+            continue
+        named = any(_in_session_of(terminal, process, leader) for terminal in unfinished)
+        if named or (
+            any(started_by(at, process.started_at) for at in times) and _is_shell(process, case)
+        ):
+            return f"is still at work, as process {process.pid}"
+    if not case.evidence.holders.complete and not (case.sighting and case.sighting.owner):
+        return "may still be at work, in a container that we cannot see into"
     return None
+
+
+def _in_session_of(terminal: Terminal, process: Process, leader: Process | None) -> bool:
+    """A pid is not used again while its session has a member, but may be afterwards."""
+    if process.session != terminal.pid:
+        return False
+    return leader is None or started_by(terminal.started_at, leader.started_at)
+
+
+def _is_shell(process: Process, case: Case) -> bool:
+    """Whether an agent in the run's workspace may have started it."""
+    if variables := processes.environment(process.pid):
+        project = os.path.join("projects", slug(case.run.workspace), "agent-transcripts")
+        transcripts = variables.get("AGENT_TRANSCRIPTS", project)
+        return variables.get("CURSOR_AGENT") == "1" and transcripts.endswith(project)
+    cwd = processes.working_directory(process.pid)
+    if cwd is None or not os.path.isabs(case.run.folder) or "\0" in case.run.folder:
+        return False
+    workspace = os.path.realpath(case.run.folder)
+    return os.path.commonpath([workspace, cwd]) == workspace

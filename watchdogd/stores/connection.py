@@ -13,12 +13,11 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from watchdogd.core.errors import StoreError
-from watchdogd.stores import ONE_AT_A_TIME
+from watchdogd.stores import ONE_AT_A_TIME, payloads
 from watchdogd.stores.source import GONE, explained, signature
 
 T = TypeVar("T")
 
-MAX_VALUE_BYTES = 128 << 20
 MAX_COPY_BYTES = 2 << 30
 MAX_READ_SECONDS = 30.0
 _WAITS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.1)
@@ -89,7 +88,7 @@ def _run(path: str, options: str, work: Callable[[sqlite3.Connection], T]) -> T:
     deadline = time.monotonic() + MAX_READ_SECONDS
     with closing(sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None)) as connection:
         connection.text_factory = lambda data: data.decode(errors="replace")
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, payloads.MAX_BYTES)
         connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
         connection.execute("BEGIN")
         return work(connection)

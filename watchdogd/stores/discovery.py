@@ -11,6 +11,7 @@ from collections import deque
 from typing import NamedTuple
 
 INDEX, JSONL_RUNS = "index.db", "runs.ndjson"
+STORES_FOLDER = "sdk-agent-store"
 BRIDGE_HOMES = "bridge-homes"
 """In our state folder. Its links lead to every store of the user, watched or not."""
 MAX_DEPTH = 10

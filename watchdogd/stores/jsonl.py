@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.trace import Event, Trace
+from watchdogd.core.trace import Event, EventKind, Trace
 from watchdogd.stores import payloads
 from watchdogd.stores.source import LAST_FEW, Reading, Row, Source, explained, signature
 
@@ -20,8 +20,8 @@ _RUN_ID = re.compile(rb'"runId": ?"([^"\\]+)"')
 _CREATED_AT = re.compile(rb'"createdAt": ?"?([^",}]+)')
 _LANDMARK = 512
 
-Line = tuple[int, bytes, bytes | None]
-"""The offset of its end, its start, and its own end too if the middle was left out."""
+Line = tuple[int, bytes]
+"""The offset of its end, and its content."""
 
 
 class JsonlSource(Source):
@@ -62,18 +62,25 @@ class JsonlSource(Source):
     def _advance(self, file: BinaryIO, reading: Reading) -> None:
         file.seek(self._offset)
         lines = _lines(file)
-        while batch := list(islice(lines, 500)):
-            events: defaultdict[str, list[Event]] = defaultdict(list)
-            for line in batch:
-                # A line that names no run may belong to any that is under way.
-                run_id = _run_of(line)
-                for each in [run_id] if run_id else self._under_way(events):
-                    if each not in self._skipped:
-                        events[each].append(_event(line, reading))
-            for run_id, new in events.items():
-                self._traces[run_id] = self._traces.get(run_id, Trace()).extended(new)
-            self._offset = batch[-1][0]
+        while self._fold(islice(lines, 500), reading):
+            pass
         self._landmark = self._landmark_in(file)
+
+    def _fold(self, lines: Iterator[Line], reading: Reading) -> bool:
+        """Add the lines to their runs' traces. False if there were none."""
+        events: defaultdict[str, list[Event]] = defaultdict(list)
+        line = None
+        for line in lines:
+            # A line that names no run may belong to any that is under way.
+            run_id = _run_of(line)
+            for each in [run_id] if run_id else self._under_way(events):
+                if each not in self._skipped:
+                    events[each].append(_event(line, reading))
+        for run_id, new in events.items():
+            self._traces[run_id] = self._traces.get(run_id, Trace()).extended(new)
+        if line:
+            self._offset = line[0]
+        return line is not None
 
     def _under_way(self, pending: dict[str, list[Event]]) -> list[str]:
         return [
@@ -110,7 +117,9 @@ class JsonlSource(Source):
                     started_at=run.get("startedAt") or run.get("createdAt"),
                     updated_at=run.get("updatedAt"),
                     ended_at=run.get("endedAt"),
+                    previous_turn_at=None,
                     recorded_owner=payloads.recorded_owner(agent.get("sdkMetadata"), run_id),
+                    own_file_system=payloads.has_own_file_system(agent.get("sdkMetadata")),
                 )
             )
         return rows
@@ -163,14 +172,13 @@ def _table(path: str, key: str, faults: list[str]) -> dict[str, dict[str, Any]]:
 
 def _lines(file: BinaryIO) -> Iterator[Line]:
     """Whole lines only: a last one that is half written waits for the next read."""
-    while head := file.readline(payloads.MAX_PARSED):
-        end, tail = head, None
-        while not end.endswith(b"\n") and (more := file.readline(1 << 20)):
-            end = tail = (end + more)[-2 * payloads.TAIL :]
-        if not end.endswith(b"\n") and not _is_whole(head):
+    while line := file.readline(payloads.MAX_BYTES):
+        if len(line) == payloads.MAX_BYTES:
+            raise StoreError(f"{EVENTS} has a line over our limit of 128 MiB; start a new store.")
+        if not line.endswith(b"\n") and not _is_whole(line):
             return
-        if head.strip():
-            yield file.tell(), head.removeprefix(_BOM), tail
+        if not line.isspace():
+            yield file.tell(), line.removeprefix(_BOM)
 
 
 def _is_whole(line: bytes) -> bool:
@@ -187,9 +195,9 @@ def _run_of(line: Line) -> str | None:
 
 def _event(line: Line, reading: Reading) -> Event:
     """Its offset serves as its number: it grows as `seq` does, and a broken line has one too."""
-    offset, head, tail = line
-    if tail is None and (record := payloads.table(head)):
+    offset, content = line
+    if record := payloads.table(content):
         return payloads.event(offset, reading.time(record.get("createdAt")), record.get("payload"))
-    stated = _CREATED_AT.findall(tail or head)
+    stated = _CREATED_AT.findall(content)
     at = reading.time(stated[-1].decode(errors="replace") if stated else None)
-    return payloads.long_event(offset, at, head if tail else b"", tail or b"")
+    return Event(offset, at, EventKind.UNREADABLE)

@@ -5,16 +5,14 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from watchdogd.core import tools
 from watchdogd.core.model import ENDED, RecordedOwner
 from watchdogd.core.text import well_formed
 from watchdogd.core.trace import Event, EventKind
 
-MAX_PARSED = 64 * 1024
-"""Of a longer payload only this much of the start, and `TAIL` of the end, is looked at."""
-TAIL = 256
+MAX_BYTES = 128 << 20
 _YEAR_2001, _YEAR_9000 = 1e9, 2.2e11
 _LONGEST_TIMEOUT_MS = 365 * 86_400_000
-_TELLING_ARGUMENTS = ("command", "path", "pattern", "globPattern", "description", "toolName")
 
 
 def moment(value: object) -> float | None:
@@ -60,33 +58,43 @@ def event(seq: int, at: float, payload: object) -> Event:
     status = string(message.get("status"))
     if kind == "status" and status.upper() in ENDED:
         return Event(seq, at, EventKind.END, "", status.upper(), string(message.get("message")))
-    if kind != "tool_call":
-        return Event(seq, at, EventKind.OTHER)
+    if kind == "tool_call":
+        return _call_event(seq, at, message)
+    return Event(seq, at, EventKind.TURN_END if kind == "usage" else EventKind.OTHER)
 
+
+def _part(record: dict[str, Any], name: str) -> dict[str, Any]:
+    value = record.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _call_event(seq: int, at: float, message: dict[str, Any]) -> Event:
     call_id, name = string(message.get("call_id")), string(message.get("name")) or "unknown"
+    status = string(message.get("status")).lower()
     if not call_id or not status:
         return Event(seq, at, EventKind.UNREADABLE)
-    if status.lower() in ("completed", "error"):
-        return Event(seq, at, EventKind.CALL_CLOSE, call_id, name)
-    args = message.get("args")
-    args = args if isinstance(args, dict) else {}
-    summary = next((string(args[key]) for key in _TELLING_ARGUMENTS if key in args), "")
+    args, result = _part(message, "args"), _part(message, "result")
     ms = args.get("timeout") if name == "shell" else None
     timeout = None
     if isinstance(ms, int | float) and ms > 0:
         timeout = min(ms, _LONGEST_TIMEOUT_MS) / 1000
-    return Event(seq, at, EventKind.CALL_OPEN, call_id, name, summary, timeout)
+    return Event(
+        seq,
+        at,
+        EventKind.CALL_CLOSE if status in ("completed", "error") else EventKind.CALL_OPEN,
+        call_id,
+        name,
+        text=tools.summary(name, args),
+        timeout=timeout,
+        mcp_tool=string(args.get("toolName")) if name == "mcp" else "",
+        failed="error" in (status, result.get("status")),
+        in_background=_part(result, "value").get("isBackground") is True,
+    )
 
 
-def long_event(seq: int, at: float, head: bytes, tail: bytes) -> Event:
-    """The SDK writes a message's type, id, name and status first, and a shell's timeout last."""
-    start = head[:2048].decode(errors="replace").partition('"message":')[2]
-    message: dict[str, Any] = {}
-    for key, value in re.findall(r'"(type|call_id|name|status)": ?"([^"\\]*)"', start):
-        message.setdefault(key, value)
-    if timeout := re.search(rb'"timeout": ?(\d{1,12})', tail):
-        message["args"] = {"timeout": int(timeout[1])}
-    return event(seq, at, {"message": message})
+def has_own_file_system(metadata: object) -> bool:
+    """Whether the agent was made with `local.fs`, which only its program can supply."""
+    return (table(metadata) or {}).get("localFileSystem") is True
 
 
 def recorded_owner(metadata: object, run_id: str) -> RecordedOwner | None:

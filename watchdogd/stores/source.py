@@ -64,7 +64,9 @@ class Row(NamedTuple):
     started_at: object
     updated_at: object
     ended_at: object
+    previous_turn_at: object
     recorded_owner: RecordedOwner | None
+    own_file_system: bool
 
     @property
     def known_status(self) -> Status:
@@ -125,7 +127,9 @@ class Reading:
             model_params=string(row.model_params) or None,
             error=string(row.error) or None,
             result=string(row.result) or None,
+            previous_turn_at=moment(row.previous_turn_at),
             recorded_owner=row.recorded_owner,
+            own_file_system=row.own_file_system,
             trace=trace,
             stamp=stamp,
             changed_after=changed_after,

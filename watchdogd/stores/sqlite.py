@@ -24,12 +24,9 @@ _PAGE = 2000
 # strings are escaped, so the first match is the envelope's own key.
 _IS_TEXT = """ifnull(substr(payload_json, instr(payload_json, '"message":') + 10, 18)
     IN ('{"type":"assistant', '{"type":"thinking"'), 0)"""
-_PAYLOAD = f"""substr(CAST(payload_json AS BLOB), 1, {payloads.MAX_PARSED}),
-    CASE WHEN length(CAST(payload_json AS BLOB)) > {payloads.MAX_PARSED}
-    THEN substr(CAST(payload_json AS BLOB), -{payloads.TAIL}) END"""
 _OF_RUN = "FROM run_events WHERE run_id = :run AND seq > :after"
 _LAST_TEXT = f"SELECT seq {_OF_RUN} AND {_IS_TEXT} ORDER BY seq DESC LIMIT 1"
-_TELLING_EVENTS = f"""SELECT seq, created_at, {_PAYLOAD} {_OF_RUN}
+_TELLING_EVENTS = f"""SELECT seq, created_at, payload_json {_OF_RUN}
     AND (NOT {_IS_TEXT} OR seq = ({_LAST_TEXT})) ORDER BY seq"""
 _LAST_EVENT = "SELECT seq, created_at FROM run_events WHERE run_id = ? ORDER BY seq DESC LIMIT 1"
 
@@ -90,7 +87,7 @@ class SqliteSource(Source):
         return ((run_id, event) for run_id in run_ids for event in self._events(run_id, reading))
 
     def _events(self, run_id: str, reading: Reading) -> Iterator[Event]:
-        query = f"""SELECT seq, created_at, {_IS_TEXT}, {_PAYLOAD} {_OF_RUN}
+        query = f"""SELECT seq, created_at, {_IS_TEXT}, payload_json {_OF_RUN}
             ORDER BY seq LIMIT {_PAGE}"""
         values = {"run": run_id, "after": -1}
 
@@ -98,8 +95,8 @@ class SqliteSource(Source):
             return [
                 Event(seq, reading.time(at), EventKind.TEXT)
                 if is_text
-                else _event(reading, seq, at, head, tail)
-                for seq, at, is_text, head, tail in db.execute(query, values)
+                else _event(reading, seq, at, payload)
+                for seq, at, is_text, payload in db.execute(query, values)
             ]
 
         while page := connection.reading(self.real, page_of):
@@ -123,12 +120,10 @@ def _follow(db: Connection, run_id: str, known: Followed | None, reading: Readin
     return trace.extended(_event(reading, *row) for row in rows), last[1]
 
 
-def _event(reading: Reading, seq: object, at: object, head: bytes, tail: bytes | None) -> Event:
+def _event(reading: Reading, seq: object, at: object, payload: object) -> Event:
     if not isinstance(seq, int):
         raise StoreError("run_events.seq is not a number; this watchdogd cannot read that layout.")
-    if tail is None:
-        return payloads.event(seq, reading.time(at), head)
-    return payloads.long_event(seq, reading.time(at), head, tail)
+    return payloads.event(seq, reading.time(at), payload)
 
 
 def _columns(db: Connection) -> dict[str, set[str]]:
@@ -167,10 +162,14 @@ def _rows(db: Connection, where: str, values: dict[str, Any]) -> list[tuple[int,
             {r("model")}, {r("model_params_json")}, {r("error_code")}, {r("result")},
             ifnull({r("started_at")}, {r("created_at")}), {r("updated_at")},
             coalesce({r("cancelled_at")}, {r("expired_at")}, {r("finished_at")}),
+            (SELECT p.updated_at FROM runs p WHERE p.agent_id = r.agent_id AND p.{turn} < r.{turn}
+                ORDER BY p.{turn} DESC LIMIT 1),
             {a("metadata_json")}
         FROM runs r LEFT JOIN agents a ON a.agent_id = r.agent_id WHERE {where}"""
     found = []
     for rowid, run_id, *fields, metadata in db.execute(query, values):
         name = payloads.string(run_id) or f"row-{rowid}"
-        found.append((rowid, Row._make((name, *fields, payloads.recorded_owner(metadata, name)))))
+        record = payloads.table(metadata)
+        of_agent = payloads.recorded_owner(record, name), payloads.has_own_file_system(record)
+        found.append((rowid, Row._make((name, *fields, *of_agent))))
     return found

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from watchdogd.core import plan
 from watchdogd.core.findings import Finding
 from watchdogd.core.gate import Code, Facts, Hold, gate
-from watchdogd.core.owners import may_drive
 from watchdogd.core.past import Action, Step
 from watchdogd.core.plan import Request
-from watchdogd.owners import processes
-from watchdogd.owners.shells import running_shell
+from watchdogd.owners.shells import surviving_shell
 from watchdogd.stores.discovery import INDEX
 from watchdogd.sweep.survey import Survey
 
@@ -56,6 +54,8 @@ def _intent(step: Step, finding: Finding, request: Request | None) -> Action:
     run, past = case.run, case.past
     # Our own bridge drove a resent run, so whoever else holds the store is not its owner.
     owner = None if past.maker(run.run_id) else case.evidence.certain
+    if finding.program:
+        owner = finding.program.members[0]
     return Action(
         run_id=run.run_id,
         agent_id=run.agent_id,
@@ -67,7 +67,7 @@ def _intent(step: Step, finding: Finding, request: Request | None) -> Action:
         due_at=finding.due_at or case.now,
         by_hand=request is not None,
         owes_resend=plan.wants_resend(finding, request) and not (request and step is Step.RESEND),
-        depth=past.depth(run.run_id) + 1 if step is Step.RESEND else 0,
+        depth=past.attempts_used(run.run_id) + 1 if step is Step.RESEND else 0,
         beside_owner=not case.owner_gone,
         owner=owner.identity if owner else None,
     )
@@ -75,7 +75,8 @@ def _intent(step: Step, finding: Finding, request: Request | None) -> Action:
 
 def _with_machine(facts: Facts, finding: Finding, survey: Survey, steps: list[Step]) -> Facts:
     case = finding.case
-    real, workspace = os.path.realpath(case.store.path), case.run.workspace
+    real, workspace = os.path.realpath(case.store.path), case.run.folder
+    may_resend = Step.RESEND in steps and case.owner_gone
     try:
         ours = os.stat(real).st_uid == os.geteuid()
     except OSError:
@@ -88,24 +89,6 @@ def _with_machine(facts: Facts, finding: Finding, survey: Survey, steps: list[St
         store_is_index_db=os.path.basename(real) == INDEX,
         workspace_exists=os.path.isabs(workspace) and os.path.isdir(workspace),
         workspace_is_writable="\0" not in workspace and os.access(workspace, os.W_OK),
-        owner_has_other_run=Step.TERMINATE in steps and _owner_has_other_run(finding, survey),
-        running_shell=running_shell(case.run) if Step.RESEND in steps else None,
+        surviving_shell=surviving_shell(case, survey.processes) if may_resend else None,
         outage=survey.outage is not None,
     )
-
-
-def _owner_has_other_run(finding: Finding, survey: Survey) -> bool:
-    """Among the stores that we watch. The worker also looks at any others that it has open."""
-    owner = finding.case.evidence.certain
-    if owner is None:
-        return False
-    try:
-        held = {identity for _, identity in processes.written_files(owner.pid, frozenset({INDEX}))}
-        return any(
-            # A JSONL store is not kept open, so any old enough process may be writing it.
-            may_drive(owner, run) and (store.jsonl or processes.file_id(store.path) in held)
-            for store in survey.stores
-            for run in store.runs
-        )
-    except OSError:
-        return True

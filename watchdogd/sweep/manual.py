@@ -1,5 +1,6 @@
 """`cancel RUN` and `resend RUN`: a scan of one run, at a person's word."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,6 +9,7 @@ from watchdogd import config
 from watchdogd.core import plan
 from watchdogd.core.errors import ConfigError, UsageError
 from watchdogd.core.findings import Kind
+from watchdogd.core.owners import Sighting
 from watchdogd.core.past import Outcome, Step
 from watchdogd.core.plan import Request
 from watchdogd.core.text import short
@@ -27,6 +29,8 @@ def focus(sweeper: Sweeper, typed: str) -> str:
 def by_hand(sweeper: Sweeper, request: Request, stopping: Callable[[], bool]) -> Scan:
     run_id = focus(sweeper, request.run_id)
     request = replace(request, run_id=run_id)
+    if request.cwd:
+        _supply_cwd(sweeper, run_id, request.cwd)
     _require_reason(sweeper, request)
     sweeper.request = request
     sweeper.surveyor.only = lambda store, run: run.run_id == run_id or sweeper.resent(run.run_id)
@@ -36,10 +40,26 @@ def by_hand(sweeper: Sweeper, request: Request, stopping: Callable[[], bool]) ->
     return replace(scan, exit_status=scan.exit_status or int(undone))
 
 
+def _supply_cwd(sweeper: Sweeper, run_id: str, cwd: str) -> None:
+    """It is remembered, so that the daemon can go on with the chain."""
+    now, past = time.time(), sweeper.ledger.past()
+    for case in sweeper.surveyor.survey(past, now).cases:
+        if case.run.run_id != run_id:
+            continue
+        if os.path.isabs(case.run.workspace):
+            raise UsageError(
+                f"--cwd is for a relative workspace, and that of {short(run_id)} is "
+                f"{case.run.workspace}. Leave it out."
+            )
+        sightings, first = sweeper.surveyor.sightings, past.chain(run_id)[0]
+        known = sightings.get(first) or Sighting(now, None, None)
+        sightings.add(first, known._replace(cwd=cwd))
+
+
 def _require_reason(sweeper: Sweeper, request: Request) -> None:
     survey = sweeper.surveyor.survey(sweeper.ledger.past(), time.time())
     case = next((case for case in survey.cases if case.run.run_id == request.run_id), None)
-    finding = next((f for f in survey.findings if f.case is case), None)
+    finding = next((f for f in survey.findings if f.case.run.run_id == request.run_id), None)
     if case is None:
         return
     if request.step is Step.RESEND and (mistakes := config.resend_mistakes(case.rules.resend)):
@@ -48,6 +68,11 @@ def _require_reason(sweeper: Sweeper, request: Request) -> None:
     more_to_do = finding and finding.kind is Kind.INTERRUPTED_RUN and plan.steps(finding, request)
     if request.step is Step.CANCEL and not case.run.active and not more_to_do:
         raise UsageError(f"{name} has already ended, as {status}; there is nothing to cancel.")
+    if request.step is Step.RESEND and case.run.work_is_done and not request.even_if_healthy:
+        raise UsageError(
+            f"The model had finished the turn of {name}, so a resend would do its work twice. "
+            "To resend it anyway, add --even-if-healthy."
+        )
     if not request.even_if_healthy and not (finding and finding.calls_for_action):
         raise UsageError(
             f"{name} is {status} and has no finding that calls for an action; see "

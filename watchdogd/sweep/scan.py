@@ -1,6 +1,7 @@
 """One sweep, and then seeing its actions through."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -102,9 +103,10 @@ class Scanner:
 
         active = [case for case in first.survey.cases if case.run.active]
         errors = {store.path: store.error for store in last.survey.stores}
+        active_in = Counter(case.store.path for case in active)
         stores = [
             store_json(store)
-            | {"active_runs": sum(r.active and surveyor.wanted(store, r) for r in store.runs)}
+            | {"active_runs": active_in[store.path]}
             | {"error": store.error or errors.get(store.path)}
             for store in first.survey.stores
         ]

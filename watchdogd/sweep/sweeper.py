@@ -19,12 +19,15 @@ from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.stores.fleet import Fleet
 from watchdogd.sweep.decide import Decision, Limit, decide
-from watchdogd.sweep.survey import Survey, Surveyor
+from watchdogd.sweep.sightings import Sightings
+from watchdogd.sweep.survey import Survey, Surveyor, in_workspaces
 from watchdogd.sweep.teller import Listener, Teller
 from watchdogd.sweep.wake import Wake
 
 if TYPE_CHECKING:
     from watchdogd.actions.workers import Workers
+
+_PASSING = (Code.BUSY, Code.BACKOFF, Code.MAX_ACTIONS)
 
 
 @dataclass(slots=True)
@@ -34,14 +37,17 @@ class Sweep:
     """Their actions are only the holds: what was done is in the ledger."""
     holds: list[Hold] = field(default_factory=list)
     ledger_error: str | None = None
+    resends_waiting: set[str] = field(default_factory=set)
+    """The runs that we have cancelled, and that wait only for their turn to be resent."""
 
     def next_due(self) -> float:
         """The first moment at which time alone could give another result."""
         moments = [hold.until for hold in self.holds if hold.until]
         for case in self.survey.cases:
             if case.run.active:
-                budgets = (case.rules.budgets.orphaned, case.budget.seconds if case.budget else 0)
-                moments += [case.run.last_activity + seconds for seconds in budgets]
+                budgets, budget = case.rules.budgets, case.budget
+                waits = (budgets.orphaned, budgets.idle, budget.seconds if budget else 0)
+                moments += [case.run.last_activity + seconds for seconds in waits]
         return min((at for at in moments if at >= self.survey.now), default=float("inf"))
 
 
@@ -49,8 +55,8 @@ class Sweeper:
     def __init__(self, settings: Settings, listener: Listener, *, record: bool) -> None:
         """Without `record` the ledger is only read, and nothing can be done."""
         self.settings = settings
-        self.surveyor = Surveyor(settings)
         self.ledger = Ledger(settings.state_dir, writable=record and not settings.dry_run)
+        self.surveyor = Surveyor(settings, Sightings(self.ledger))
         self.teller = Teller(self.ledger, listener)
         self.wake = Wake()
         """Set when a worker has news, so that another sweep is worth making."""
@@ -93,6 +99,11 @@ class Sweeper:
         with suppress(LedgerError):
             self.ledger.prune(now - max(settings.keep_history, 2 * settings.lookback + longest))
 
+    def start_recording(self) -> None:
+        """For a process that has only reported so far, and now has something to do."""
+        self.ledger.close()
+        self.ledger.writable = not self.settings.dry_run
+
     def stop(self) -> None:
         """Begin no more actions, and wind up those under way."""
         self._stopping = True
@@ -109,16 +120,25 @@ class Sweeper:
         if self.request:
             _add_requested(survey, self.request)
 
-        outage = survey.outage and outage_json(survey.outage, self.settings.secrets)
+        secrets, errors = self.settings.secrets, self.settings.rules.errors
+        outage = survey.outage and outage_json(survey.outage, errors, secrets)
         sweep.findings += [outage] if outage else []
+        described = []
         for finding in survey.findings:
             if outage and survey.covered(finding):
-                shown = outage
+                described.append((finding, outage))
             else:
-                sweep.findings.append(shown := finding_json(finding, self.settings.secrets))
-            for decision in self._act(finding, shown, sweep):
+                sweep.findings.append(shown := finding_json(finding, secrets))
+                described.append((finding, shown))
+        # A run that we have cancelled is finished with before another is begun on.
+        for finding, shown in sorted(
+            described, key=lambda d: d[0].kind is not Kind.INTERRUPTED_RUN
+        ):
+            for decision in self.act(finding, shown, sweep):
                 shown["actions"].append(action_json(decision.intent, decision.hold))
                 sweep.holds += [decision.hold] if decision.hold else []
+                if _waits_its_turn(finding, decision):
+                    sweep.resends_waiting.add(finding.case.run.run_id)
 
         actions = survey.past.actions if self.ledger.writable else []
         untold = [a for a in actions if a.progress > a.told and self._is_ours(a)]
@@ -138,7 +158,9 @@ class Sweeper:
     def _may_adopt(self, finding: Json) -> bool:
         if finding["store"] is None:
             return not self.settings.workspaces
-        return self._watches(finding["store"]) and self.surveyor.in_workspaces(finding["workspace"])
+        return self._watches(finding["store"]) and in_workspaces(
+            self.settings, finding["workspace"]
+        )
 
     def _past(self, now: float) -> tuple[Past, str | None]:
         try:
@@ -177,13 +199,16 @@ class Sweeper:
                 except LedgerError as error:
                     sweep.ledger_error = str(error)
 
-    def _act(self, finding: Finding, shown: Json, sweep: Sweep) -> list[Decision]:
+    def act(self, finding: Finding, shown: Json, sweep: Sweep) -> list[Decision]:
         """Begin the finding's next step if the gate allows it. Returns the steps that are held."""
         survey = sweep.survey
         finding = replace(finding, case=replace(finding.case, past=survey.past))
         request = self.request
         request = request if request and request.run_id == finding.case.run.run_id else None
+        cancelling = {a.run_id for a in survey.past.open if a.owes_resend and a.under_way}
         facts = Facts(
+            only_some_workspaces=bool(self.settings.workspaces),
+            resends_waiting=len(sweep.resends_waiting | cancelling),
             found_at=self.teller.found_at(shown["id"], survey.now),
             clock_stepped_at=self.surveyor.owners.clock_stepped_at,
             ledger_error=sweep.ledger_error,
@@ -203,9 +228,10 @@ class Sweeper:
         # A person may cancel a run that is not silent, and then its activity is no news.
         force = bool(request and intent.name is Step.CANCEL and finding.kind is not Kind.STUCK_RUN)
         known_as: Json = self.teller.known_as(shown) | {"actions": []}
+        jsonl_stores = [store.path for store in survey.stores if store.jsonl]
         try:
             action_id = self._workers.start(
-                intent, finding, known_as, survey.past, self.settings, force=force
+                intent, finding, known_as, survey.past, jsonl_stores, self.settings, force=force
             )
         except LedgerError as error:
             sweep.ledger_error = str(error)
@@ -216,6 +242,11 @@ class Sweeper:
         self.own.add(action_id)
         survey.past = Past([*survey.past.actions, replace(intent, id=action_id)])
         return []
+
+
+def _waits_its_turn(finding: Finding, decision: Decision) -> bool:
+    owed = finding.kind is Kind.INTERRUPTED_RUN and decision.intent.name is Step.RESEND
+    return owed and decision.hold is not None and decision.hold.code in _PASSING
 
 
 def _add_requested(survey: Survey, request: Request) -> None:

@@ -1,0 +1,90 @@
+"""What else a process is doing, in every store that it has open, whether or not we watch it."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from watchdogd.core.model import Run, Status, Store
+from watchdogd.core.owners import Process, Program, Work, may_have_driven
+from watchdogd.owners import processes
+from watchdogd.owners.holders import checkpoints_of, open_checkpoints
+from watchdogd.owners.processes import FileId
+from watchdogd.stores.discovery import INDEX
+from watchdogd.stores.sqlite import SqliteSource
+
+
+class Workloads:
+    """It keeps its readers, so that asking again reads only what is new."""
+
+    def __init__(self) -> None:
+        self._sources: dict[str, SqliteSource] = {}
+
+    def forget(self) -> None:
+        self._sources.clear()
+
+    def other_work(
+        self,
+        candidates: Iterable[Process],
+        run_id: str,
+        window: float,
+        now: float,
+        jsonl_stores: Sequence[Store] = (),
+        program: Program | None = None,
+    ) -> Work | None:
+        """The latest run but `run_id` that any of them may have driven.
+
+        None that was at work within `window` is missed. A JSONL store is not kept open, so any old
+        enough process may be writing one.
+        """
+        known = {run_id, *(program.strangers_runs if program else ())}
+        found = []
+        for process in candidates:
+            for store in (*self._stores_of(process, window, now), *jsonl_stores):
+                if store.error:
+                    found.append(Work(process.pid, store.path, _written_at(store.path)))
+                for run in store.runs:
+                    if run.run_id not in known and _may_be_its(process, store, run):
+                        # `run` ends a blocked program that also has an agent which it never used.
+                        unused = program is not None and run.status is Status.QUEUED
+                        last_at = math.inf if run.active and not unused else run.last_owner_activity
+                        found.append(Work(process.pid, run.run_id, last_at))
+        return max(found, key=lambda work: work.last_at, default=None)
+
+    def _stores_of(self, process: Process, window: float, now: float) -> Iterator[Store]:
+        try:
+            files = set(processes.written_files(process.pid, frozenset({INDEX})))
+        except PermissionError:
+            yield Store(f"/proc/{process.pid}/fd", error="Permission denied.")
+            return
+        for path, identity in files:
+            route = _route(process, path, identity)
+            if route not in self._sources:
+                self._sources[route] = SqliteSource(route)
+            yield self._sources[route].read(now, window)
+
+
+def _route(process: Process, path: str, identity: FileId) -> str:
+    """In another container the same file has another path."""
+    with suppress(OSError):
+        if processes.file_id(path) == identity:
+            return path
+    return f"/proc/{process.pid}/root{path}"
+
+
+def _written_at(path: str) -> float:
+    """A store that cannot be read may hold a silent run, unless it is not the SDK's at all."""
+    folder = os.path.dirname(path)
+    if not os.path.isfile(path) or os.path.isdir(os.path.join(folder, "agents")):
+        return math.inf
+    return max(os.path.getmtime(file) for file in (path, f"{path}-wal") if os.path.exists(file))
+
+
+def _may_be_its(process: Process, store: Store, run: Run) -> bool:
+    if not may_have_driven(process, run):
+        return False
+    # Only while a run is under way is its owner sure to have the agent's checkpoints open.
+    if store.jsonl or not (run.active and run.has_checkpoint and run.trace.last_output_at):
+        return True
+    checkpoints = checkpoints_of(store.path, run.agent_id)
+    return checkpoints is None or checkpoints in open_checkpoints(process.pid)
