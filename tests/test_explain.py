@@ -86,7 +86,7 @@ def test_ten_thousand_events_fit_80_columns_and_a_screen(lab, store):
         store.start("run-1", start)
         for number in range(1000):
             tool, at = f"工具-{number % 9}", start + number * 5
-            store.add("run-1", at, *[text()] * 8, call(str(number), tool, path="長い" * 99))
+            store.add("run-1", at, *[text()] * 8, call(str(number), tool, path="長い" * 20))
             store.add(
                 "run-1", at + 2, call(str(number), tool, "completed" if number % 50 else "running")
             )

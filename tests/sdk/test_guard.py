@@ -230,5 +230,6 @@ def test_the_twins_types_compile_for_es2022_without_nodes(lab):
         sdks.node(), modules / "typescript/bin/tsc", *options, "--listFiles", "guard.d.mts"
     )
 
-    assert done.status in (0, 2) and "/guard.d.mts\n" in done.out and "@types/node" not in done.out
+    assert done.status in (0, 2) and "guard.d.mts" in done.out.splitlines()
+    assert "/@types/node/" not in done.out
     assert [line for line in done.out.splitlines() if line.startswith("guard.d.mts(")] == []

@@ -1,6 +1,7 @@
 """A resend goes to the right folder, by the right road, and only where there is work left."""
 
 import http.client
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -137,3 +138,16 @@ def test_a_backlog_under_a_cap_is_finished_run_by_run(lab):
 
     done = sorted(action.name for action in ledger(lab) if action.outcome == "done")
     assert done == ["cancel"] * 4 + ["resend"] * 4
+
+
+def test_auto_review_and_more_folders_reach_the_resent_agent(lab):
+    program, extra = lab.crashed(), lab.workspace("extra")
+    lab.backend.queued[program.agent_id].append("describe")
+    settings = ("--set", "resend.auto_review=true", "--set", f"resend.dirs={extra}")
+
+    [finding] = scan(lab, *QUICK, *RESEND, *settings).json["findings"]
+
+    assert json.loads(finding["actions"][1]["new_run_result"]) == {
+        "folders": [str(program.workspace), str(extra)],
+        "auto_review": True,
+    }
