@@ -16,6 +16,7 @@ from tests.support import (
     ledger,
     outcomes,
     scan,
+    scan_until_found,
 )
 
 EVERY_SDK = pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
@@ -41,6 +42,18 @@ def test_healthy_background_work_is_untouched_and_the_stuck_runs_beside_it_are_c
     stuck_ids = {program.run_id for program in stuck}
     assert {action.run_id for action in ledger(lab)} == stuck_ids
     assert {e["finding"]["run_id"] for e in events(watching, "found", "stuck_run")} == stuck_ids
+
+
+@EVERY_SDK
+def test_an_older_neighbours_shell_is_not_taken_for_one_that_is_lost(lab, sdk):
+    neighbour = lab.hung("paused long-shell 600", sdk)
+    stuck = lab.hung("lost-shell", sdk)
+    lab.backend.woken.set()
+    neighbour.until(lambda: neighbour.runs("sleep"))
+
+    assert [finding["run_id"] for finding in scan_until_found(lab, "--idle", "1s")] == [
+        stuck.run_id
+    ]
 
 
 @pytest.mark.parametrize("sdk", [PY, TS, TS_35, NEW_TS])

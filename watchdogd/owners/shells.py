@@ -30,7 +30,11 @@ def observe_shells(case: Case, table: ProcessTable) -> Shells:
     terminals, evidence = _terminals(case), case.evidence
     if not terminals and not shell_calls(case.run):
         return Shells()
-    children = table.children(evidence.suspects) if evidence.in_view else None
+    # Whoever drives an agent that has a checkpoint has that open, which rules out its neighbours.
+    parents = (
+        [evidence.driver] if evidence.driver and case.run.has_checkpoint else evidence.suspects
+    )
+    children = table.children(parents) if evidence.in_view else None
     return weigh_shells(case.run, terminals, children, case.now)
 
 
