@@ -11,8 +11,8 @@ from fixtures.lab import until
 from watchdogd import config
 from watchdogd.owners import processes
 from watchdogd.owners.processes import WORKER_MARK
-from watchdogd.sweep.outlets import Outlets
 from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.tell.outlets import Outlets
 
 ROOT = Path(__file__).parent.parent
 RECORDED = ROOT / "fixtures/stores"
@@ -151,7 +151,7 @@ def ledger(lab):
 
 
 def our_processes(lab):
-    """Workers, their bridges, and whatever those started."""
+    """Launcher, their bridges, and whatever those started."""
     return lab.processes(WORKER_MARK)
 
 

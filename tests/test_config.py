@@ -49,10 +49,10 @@ def test_flags_beat_variables_which_beat_the_file(load, monkeypatch):
     file = '[budgets]\nidle = "1m"\nlinger = "1m"\norphaned = "1m"'
     monkeypatch.setenv("WATCHDOGD_BUDGETS__IDLE", "2m")
     monkeypatch.setenv("WATCHDOGD_BUDGETS__LINGER", "2m")
-    budgets = load(file, "budgets.idle=3m").rules.budgets
+    budgets = load(file, "budgets.idle=3m").general.budgets
 
     assert (budgets.idle, budgets.linger, budgets.orphaned) == (180, 120, 60)
-    assert load(file, idle="4m").rules.budgets.idle == 240
+    assert load(file, idle="4m").general.budgets.idle == 240
 
 
 def test_a_file_may_have_a_bom_crlf_any_case_and_one_string_for_a_list(load, tmp_path):
@@ -60,8 +60,8 @@ def test_a_file_may_have_a_bom_crlf_any_case_and_one_string_for_a_list(load, tmp
     settings = load(b"\xef\xbb\xbf" + "\r\n".join(lines).encode())
 
     assert settings.stores == (str(tmp_path / "here"),)
-    assert (settings.rules.policy.stuck, settings.rules.resend.tools) == ("cancel", ("read",))
-    assert settings.rules.policy.choice("orphaned") == "cancel"
+    assert (settings.general.policy.stuck, settings.general.resend.tools) == ("cancel", ("read",))
+    assert settings.general.policy.choice("orphaned") == "cancel"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_file_may_have_a_bom_crlf_any_case_and_one_string_for_a_list(load, tmp
 )
 def test_set_takes_a_toml_value_or_else_plain_text(load, typed, value):
     key = re.split("[.=]", typed)[0]
-    assert getattr(load("", f"resend.{typed}").rules.resend, key) == value
+    assert getattr(load("", f"resend.{typed}").general.resend, key) == value
 
 
 def test_every_mistake_is_listed_with_its_key_and_the_nearest_name(load, monkeypatch):
@@ -146,7 +146,7 @@ def test_the_key_comes_from_its_file_then_the_variable_then_systemd(load, tmp_pa
     def key(*sets):
         settings = load("", "resend.tools=all", *sets, action="resend")
         assert "-key" not in repr(settings)
-        return settings.api_keys[settings.rules.resend.api_key_file]
+        return settings.api_keys[settings.general.resend.api_key_file]
 
     (tmp_path / "cursor-api-key").write_text("systemd-key\n")
     (tmp_path / "file").write_bytes(b"\xef\xbb\xbffile-key\r\n")

@@ -15,14 +15,15 @@ from tests.support import HOUR, RESEND, ROOT, ago, daemon, hears, holder, scan, 
 from watchdogd import guard
 from watchdogd.cli import main
 from watchdogd.config import schema
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
-from watchdogd.core.gate import Code
+from watchdogd.core.gate import HoldCode
 from watchdogd.core.owners import Owner
-from watchdogd.core.past import Outcome, Step
-from watchdogd.daemon.metrics import Metrics
+from watchdogd.tell.metrics import Metrics
 
 CONTRACT = json.loads((ROOT / "tests/contract.json").read_text())
+LISTED_AS = {ActionName: "Step", HoldCode: "Code"}
 
 
 def declared():
@@ -36,8 +37,8 @@ def declared():
         "flags": {f"{name} {option}" for name, option in options if option.startswith("--")},
         "config": {*schema.keys(schema.TOP), *schema.keys(schema.WORKSPACE, "workspace.")},
         "values": {
-            f"{enum.__name__}.{value}"
-            for enum in (Kind, Cause, Level, Owner, Step, Outcome, Code, ErrorClass)
+            f"{LISTED_AS.get(enum, enum.__name__)}.{value}"
+            for enum in (Kind, Cause, Level, Owner, ActionName, Outcome, HoldCode, ErrorClass)
             for value in enum
         },
         "metrics": {m.name for m in Metrics().registry.collect() if m.name.startswith("watchdogd")},

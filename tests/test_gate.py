@@ -8,9 +8,9 @@ import pytest
 
 from fixtures.builder import call, text
 from tests.support import HOUR, MINUTE, holder, soon
+from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.clock import StepDetector
 from watchdogd.core.gate import backoff
-from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.settings import Resend
 from watchdogd.ledger import Ledger
 
@@ -56,8 +56,8 @@ def test_the_time_that_a_finding_has_stood_survives_a_restart(store, watch):
 
 def test_max_actions_counts_ten_minutes(store, watch, did):
     store.start("run-1", noon := soon(), text())
-    did(Step.CANCEL, "a", noon)
-    did(Step.CANCEL, "b", noon + 1)
+    did(ActionName.CANCEL, "a", noon)
+    did(ActionName.CANCEL, "b", noon + 1)
     watching = watch("policy.max_actions=2", action="cancel")
 
     assert watching.holds(noon + 599) == [("cancel", "max_actions")]
@@ -138,7 +138,7 @@ def test_lookback_for_a_resend_starts_when_the_budget_ran_out(lab, store, watch)
 def test_an_errors_class_limits_the_attempts(store, watch, did, error, resends, hold):
     failed(store, "run-1", noon := soon(), error)
     if resends:
-        did(Step.RESEND, "run-0", noon, depth=resends, new_run_id="run-1")
+        did(ActionName.RESEND, "run-0", noon, depth=resends, new_run_id="run-1")
     assert watch(action="resend").holds(noon + MINUTE) == [("resend", hold)]
 
 
@@ -165,7 +165,7 @@ def test_no_setting_resends_beside_a_blocked_owner_and_it_is_reported_for_good(
     owner, noon = holder(lab, store), soon()
     store.start("run-1", noon, text())
     store.end("run-1", noon + 1, "CANCELLED", by_owner=False)
-    did(Step.CANCEL, "run-1", noon + 1, owes_resend=True, owner_released=False)
+    did(ActionName.CANCEL, "run-1", noon + 1, owes_resend=True, owner_released=False)
     watching = watch("resend.beside_owner=true", action="resend")
 
     assert watching.holds(noon + MINUTE) == [("resend", "owner_alive")]
@@ -180,7 +180,7 @@ def test_a_run_cancelled_under_a_cancel_policy_is_not_resent_when_the_policy_cha
 ):
     store.start("run-1", noon := soon(), text())
     store.end("run-1", noon + 1, "CANCELLED", by_owner=False)
-    did(Step.CANCEL, "run-1", noon + 1, owner_released=True)
+    did(ActionName.CANCEL, "run-1", noon + 1, owner_released=True)
     assert watch(action="resend").at(noon + MINUTE) == []
 
 
@@ -189,7 +189,7 @@ def test_during_an_outage_one_resend_is_tried_per_cooldown(store, watch, did):
     for name in "abc":
         store.start(name, noon)
         store.end(name, noon, "ERROR", "Protocol error")
-    did(Step.RESEND, "earlier", noon, new_run_id="other", new_run_status="ERROR")
+    did(ActionName.RESEND, "earlier", noon, new_run_id="other", new_run_status="ERROR")
 
     assert watch(action="resend").holds(noon + 599) == [("resend", "outage")] * 3
     assert watch(action="resend").holds(noon + 600) == [("resend", "dry_run")] * 3
@@ -197,7 +197,7 @@ def test_during_an_outage_one_resend_is_tried_per_cooldown(store, watch, did):
 
 def test_resend_concurrency_counts_the_runs_of_every_watchdogd(store, watch, did):
     failed(store, "run-1", noon := soon())
-    did(Step.RESEND, "other", noon, new_run_id="going", closed_at=None)
+    did(ActionName.RESEND, "other", noon, new_run_id="going", closed_at=None)
 
     assert watch("resend.concurrency=1", action="resend").holds(noon + 9) == [("resend", "busy")]
     assert watch("resend.concurrency=2", action="resend").holds(noon + 9) == [PASSES[1]]
@@ -205,7 +205,7 @@ def test_resend_concurrency_counts_the_runs_of_every_watchdogd(store, watch, did
 
 def test_a_failed_action_is_tried_again_only_after_a_wait(store, watch, did):
     store.start("run-1", noon := soon(), text())
-    did(Step.CANCEL, "run-1", noon + MINUTE, outcome=Outcome.FAILED)
+    did(ActionName.CANCEL, "run-1", noon + MINUTE, outcome=Outcome.FAILED)
 
     assert watch(action="cancel").holds(noon + MINUTE + 4) == [("cancel", "backoff")]
     assert watch(action="cancel").holds(noon + MINUTE + 5) == [("cancel", "dry_run")]
@@ -215,7 +215,7 @@ def test_a_blocked_run_is_followed_only_until_its_owner_is_gone(lab, store, watc
     owner, noon = holder(lab, store), soon()
     store.start("run-1", noon, text())
     store.end("run-1", noon + 1, "CANCELLED", by_owner=False)
-    did(Step.CANCEL, "run-1", noon + 1, owner_released=False)
+    did(ActionName.CANCEL, "run-1", noon + 1, owner_released=False)
     watching = watch(record=True)
     assert watching.kinds(noon + 2 * HOUR) == [("interrupted_run", "owner_blocked")]
 
@@ -226,7 +226,7 @@ def test_a_blocked_run_is_followed_only_until_its_owner_is_gone(lab, store, watc
 
 def test_tries_that_came_to_nothing_do_not_use_up_max_actions(store, watch, did):
     store.start("run-1", noon := soon(), text())
-    did(Step.CANCEL, "a", noon, outcome=Outcome.FAILED)
+    did(ActionName.CANCEL, "a", noon, outcome=Outcome.FAILED)
     assert watch("policy.max_actions=1", action="cancel").holds(noon + 99) == [PASSES[0]]
 
 
@@ -255,7 +255,7 @@ def test_a_bystander_does_not_become_the_owner_of_a_run_that_we_resent(
 ):
     holder(lab, store)
     failed(store, "run-1", noon := soon())
-    did(Step.RESEND, "run-0", noon, depth=1, new_run_id="run-1", beside_owner=beside)
+    did(ActionName.RESEND, "run-0", noon, depth=1, new_run_id="run-1", beside_owner=beside)
     assert watch(action="resend").holds(noon + MINUTE) == [("resend", hold)]
 
 
@@ -271,7 +271,7 @@ def test_a_program_that_is_not_blocked_is_never_taken_for_it(lab, store, watch, 
     holder(lab, store)
     (store.queue if then == "it had no events" else store.start)("run-1", noon := soon())
     store.end("run-1", noon + 1, "CANCELLED", by_owner=False)
-    did(Step.CANCEL, "run-1", noon + 1, owner_released=False)
+    did(ActionName.CANCEL, "run-1", noon + 1, owner_released=False)
     if then == "it woke and finished":
         store.add("run-1", noon + 9, text(), {"type": "status", "status": "FINISHED"})
     if then == "it is still working":

@@ -21,7 +21,7 @@ from tests.support import (
     scan,
     stop,
 )
-from watchdogd.core.past import Action, Step
+from watchdogd.core.action_log import Action, ActionName
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.ledger import FORMATS
 from watchdogd.ledger.migrations import migrations
@@ -64,16 +64,20 @@ def test_the_count_of_formats_is_that_of_the_migrations():
 
 def test_a_new_ledger_does_not_reuse_the_ids_of_the_one_that_it_replaces(lab):
     ledgers = (Ledger(str(lab.root / name), writable=True) for name in "ab")
-    intents = (Action("run-1", "agent", "/a", Step.CANCEL, 1, at) for at in (1e9, 1e9 + 1))
+    intents = (Action("run-1", "agent", "/a", ActionName.CANCEL, 1, at) for at in (1e9, 1e9 + 1))
     assert len({each.intend(next(intents), {}, each.past()) for each in ledgers}) == 2
 
 
 def test_of_two_watchdogds_that_saw_the_same_past_only_one_may_act(lab):
     one, two = (Ledger(str(lab.state), writable=True) for _ in range(2))
     seen = one.past(), two.past()
-    assert one.intend(Action("run-1", "agent", "/a", Step.CANCEL, 1, 0.0), {}, seen[0]) == 1
-    assert two.intend(Action("run-2", "agent", "/a", Step.CANCEL, 1, 0.0), {}, seen[1]) is None
-    assert two.intend(Action("run-2", "agent", "/a", Step.CANCEL, 1, 0.0), {}, two.past()) == 2
+    assert one.intend(Action("run-1", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, seen[0]) == 1
+    assert (
+        two.intend(Action("run-2", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, seen[1]) is None
+    )
+    assert (
+        two.intend(Action("run-2", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, two.past()) == 2
+    )
 
 
 def damage(lab, how):

@@ -77,7 +77,7 @@ def test_an_unknown_tool_is_a_config_error_with_the_nearest_right_one(key, typed
 
 def test_a_tool_may_be_spelt_in_any_case_and_in_any_way_that_the_sdk_takes():
     settings = config.load(config.Flags(sets=("resend.tools=Read,readlints,web_fetch_tool_call",)))
-    assert settings.rules.resend.tools == ("read", "readLints", "web_fetch_tool_call")
+    assert settings.general.resend.tools == ("read", "readLints", "web_fetch_tool_call")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def cancel(job: Job) -> Changes:
             if job.run().active:
                 raise
     after = _once_answered(job)
-    if after.mark == before.mark:
+    if after.fingerprint == before.fingerprint:
         return outcomes.failure("cancel", "the SDK took the call, but the store did not change")
     return outcomes.of_cancel(after, owner_gone=job.order.owner_gone)
 

@@ -84,7 +84,7 @@ class Job:
         run = self.run()
         if not run.is_latest and not run.active:
             raise CalledOff("The agent has had a newer turn, so it was left alone.")
-        if self.order.mark not in (None, run.mark):
+        if self.order.mark not in (None, run.fingerprint):
             now = "woke up" if run.active else f"changed, and is now {run.status}"
             raise CalledOff(f"The run {now}, so it was left alone.")
         return run

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.findings import Case
 from watchdogd.core.model import STOPPED, Run, Status
-from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.text import scrub, short
 
 
@@ -45,9 +45,12 @@ def of_resent_run(run: Run, secrets: Sequence[str]) -> dict[str, object]:
 def afterwards(case: Case, secrets: Sequence[str]) -> Iterator[tuple[Action, dict[str, object]]]:
     """Changes to actions that are over, but whose runs the ledger still follows."""
     run = case.run
-    maker, cancel = case.past.maker(run.run_id), case.past.done(run.run_id, Step.CANCEL)
-    if maker and not (maker.open or maker.new_run_status or run.active):
-        yield maker, of_resent_run(run, secrets)
+    resend, cancel = (
+        case.log.resend_behind(run.run_id),
+        case.log.done(run.run_id, ActionName.CANCEL),
+    )
+    if resend and not (resend.open or resend.new_run_status or run.active):
+        yield resend, of_resent_run(run, secrets)
     over = not run.is_latest or not case.owner_blocked
     if cancel and cancel.owner_released is False and over and not (run.active or case.recent):
         # Or it would be looked at in every sweep until it is pruned.

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 
-from watchdogd.actions import workers
+from watchdogd.actions import launcher
 from watchdogd.actions.job import Hung, deadline
 
 PROMPT = "Reply with the single word: ok"
@@ -19,9 +19,9 @@ def probe(timeout: float, api_key: str | None = None, model: str = "") -> str | 
     claim = os.urandom(12).hex()
     order = {"claim": claim, "timeout": timeout, "api_key": api_key, "model": model}
     done = subprocess.run(
-        workers.python(__name__),
+        launcher.python(__name__),
         input=json.dumps(order),
-        env=workers.environment(claim),
+        env=launcher.environment(claim),
         capture_output=True,
         text=True,
         errors="replace",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from watchdogd.actions import home, outcomes
 from watchdogd.actions.ending import end_leftovers
+from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Owner
-from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.owners import processes
@@ -36,7 +36,7 @@ def settle(
 
     # The bridge may have a request in hand, so the store is believed only once it has ended.
     end_leftovers(action.claim)
-    real_home = os.path.expanduser("~") if action.name is Step.RESEND else None
+    real_home = os.path.expanduser("~") if action.name is ActionName.RESEND else None
     home.remove(home.place(settings.state_dir, action.claim), real_home)
     changes = _what_happened(action, read(), settings.secrets) if action.committed else None
     if changes is None:
@@ -48,7 +48,7 @@ def settle(
 
 
 def _resent_run(action: Action, store: Store) -> Run | None:
-    if action.name is not Step.RESEND or not action.committed:
+    if action.name is not ActionName.RESEND or not action.committed:
         return None
     if action.new_run_id:
         return store.run(action.new_run_id)
@@ -58,7 +58,9 @@ def _resent_run(action: Action, store: Store) -> Run | None:
 
 def _still_running(action: Action, resent: Run, settings: Settings, now: float) -> bool:
     """A bridge goes on with its run when its worker dies, and a healthy run is left to finish."""
-    in_time = now - action.started_at <= settings.rules_for(resent.workspace).resend.max_duration
+    in_time = (
+        now - action.started_at <= settings.for_workspace(resent.workspace).resend.max_duration
+    )
     return resent.active and in_time and bool(processes.marked(processes.WORKER_MARK, action.claim))
 
 
@@ -71,10 +73,14 @@ def _what_happened(
     if action.new_run_id:
         return {}
     run = store.run(action.run_id)
-    if run and action.name is Step.CANCEL and run.status is Status.CANCELLED:
+    if run and action.name is ActionName.CANCEL and run.status is Status.CANCELLED:
         owner = Owners().of([(store, run)])[store.path, run.run_id].owner
         return outcomes.of_cancel(run, owner_gone=owner is Owner.GONE)
-    if action.name is Step.TERMINATE and action.owner and not processes.identified(action.owner):
+    if (
+        action.name is ActionName.TERMINATE
+        and action.owner
+        and not processes.identified(action.owner)
+    ):
         pid = action.owner.partition(":")[0]
         return {"outcome": Outcome.DONE, "reason": f"Ended process {pid}."}
     return None

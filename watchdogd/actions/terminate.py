@@ -6,8 +6,8 @@ import time
 from watchdogd.actions import outcomes
 from watchdogd.actions.ending import end
 from watchdogd.actions.job import CalledOff, Changes, Job
+from watchdogd.core.action_log import Outcome
 from watchdogd.core.owners import Process, Program
-from watchdogd.core.past import Outcome
 from watchdogd.core.text import count, short
 from watchdogd.owners import processes
 from watchdogd.owners.processes import PROGRAM_MARK, ProcessTable

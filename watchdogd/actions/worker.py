@@ -8,15 +8,15 @@ import time
 from watchdogd.actions import outcomes
 from watchdogd.actions.job import CalledOff, Changes, Hung, Job
 from watchdogd.actions.order import Order
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.past import Outcome, Step
 from watchdogd.ledger import claims
 
 
 def _carry_out(job: Job) -> Changes:
-    if job.order.step == Step.TERMINATE:
+    if job.order.step == ActionName.TERMINATE:
         from watchdogd.actions.terminate import terminate as step
-    elif job.order.step == Step.CANCEL:
+    elif job.order.step == ActionName.CANCEL:
         from watchdogd.actions.cancel import cancel as step
     else:
         from watchdogd.actions.resend import resend as step

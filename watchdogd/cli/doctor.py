@@ -5,7 +5,7 @@ from dataclasses import asdict
 from watchdogd.cli import options, streams
 from watchdogd.cli.page import Page, plain
 from watchdogd.core.report import VERSION
-from watchdogd.sweep.checks import run_checks
+from watchdogd.tools.doctor import run_checks
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 

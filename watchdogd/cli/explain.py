@@ -9,14 +9,14 @@ from watchdogd.cli.chart import WIDTH, draw
 from watchdogd.cli.page import Page, homely, plain
 from watchdogd.core.errors import StoreError
 from watchdogd.core.findings import Case
-from watchdogd.core.gate import Code
+from watchdogd.core.gate import HoldCode
 from watchdogd.core.report import MAX_CALLS_LISTED, VERSION, Json, action_json, healthy_json
 from watchdogd.core.text import LONGEST_TEXT, iso, scrub, short, span
 from watchdogd.core.timeline import Timeline, timeline
+from watchdogd.modes.by_hand import focus
 from watchdogd.stores.source import of_history
-from watchdogd.sweep.manual import focus
-from watchdogd.sweep.outlets import Outlets
 from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.tell.outlets import Outlets
 
 
 def _budget(case: Case) -> str:
@@ -35,13 +35,13 @@ def _policy(case: Case, finding: Json | None) -> list[str]:
     if finding and finding["actions"]:
         return [
             f"Will {action['name']} at the next sweep."
-            if action["hold"] == Code.DRY_RUN
+            if action["hold"] == HoldCode.DRY_RUN
             else log.action_text(action)
             + (f" That lifts at {action['until']}." if "until" in action else "")
             for action in finding["actions"]
         ]
     if (budget := case.budget) and case.silence <= budget.seconds:
-        policy = case.rules.policy
+        policy = case.settings.policy
         only_reported = case.store.jsonl or (case.run.trace.seq is None and not case.owner_gone)
         choice = (
             "report" if only_reported else policy.choice("orphaned" if case.owner_gone else "stuck")
@@ -111,8 +111,8 @@ def _report(typed: str) -> Json:
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
         "policy": _policy(case, finding),
         "chain": [
-            {"run_id": each, "actions": [action_json(a) for a in case.past.on(each) if a.outcome]}
-            for each in case.past.chain(run_id)
+            {"run_id": each, "actions": [action_json(a) for a in case.log.on(each) if a.outcome]}
+            for each in case.log.chain(run_id)
         ],
     }
 

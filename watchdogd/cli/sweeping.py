@@ -8,20 +8,20 @@ from functools import partial
 
 from watchdogd import config
 from watchdogd.cli import log, options, streams
+from watchdogd.core.action_log import ActionName
 from watchdogd.core.errors import WatchdogError
-from watchdogd.core.past import Step
 from watchdogd.core.plan import Request
 from watchdogd.core.report import Json
 from watchdogd.core.settings import Settings
 from watchdogd.core.text import short
+from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.stores.fleet import Fleet
-from watchdogd.sweep.outlets import Outlets, Show
-from watchdogd.sweep.scan import Scan, Scanner
 from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.tell.outlets import Outlets, Show
 
 
 def daemon(report_on_bad_config: bool) -> int:
-    from watchdogd.daemon.loop import Daemon
+    from watchdogd.modes.daemon.loop import Daemon
 
     show = partial(log.show, as_json=options.as_json(), err=False)
     outlets = Outlets(show, streams.warn)
@@ -94,17 +94,17 @@ def by_hand(
     beside_owner: bool = False,
     cwd: str | None = None,
 ) -> int:
-    from watchdogd.sweep import manual
+    from watchdogd.modes import by_hand as manual
 
     settings = config.load(options.flags(), resends=False)
-    request = Request(Step(step), run, even_if_healthy, beside_owner, cwd)
+    request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd)
     with _sweeper(settings, _progress, record=True) as sweeper:
         return _print(manual.by_hand(sweeper, request, _stop_on_signal(sweeper)), settings)
 
 
 def supervise(command: tuple[str, ...], linger: float | None) -> int:
-    from watchdogd.daemon.passthrough import die_by
-    from watchdogd.daemon.supervisor import Supervisor
+    from watchdogd.modes.run.passthrough import die_by
+    from watchdogd.modes.run.supervisor import Supervisor
 
     settings = config.load(options.flags())
     show = partial(log.show, as_json=options.as_json(), err=True)

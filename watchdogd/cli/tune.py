@@ -21,11 +21,11 @@ from watchdogd.core.report import VERSION, Json
 from watchdogd.core.settings import MINUTE
 from watchdogd.core.text import count, printable, short, span
 from watchdogd.core.trace import Trace
-from watchdogd.core.tuning import ENOUGH_RUNS, MARGIN, Replay, Tally
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.source import Source, of_history
 from watchdogd.stores.terminals import read_terminals
 from watchdogd.sweep.survey import in_workspaces
+from watchdogd.tools.replay import ENOUGH_RUNS, MARGIN, Replay, Tally
 
 _RUNS_AT_ONCE = 200
 
@@ -89,7 +89,7 @@ def _assignment(key: str, seconds: float) -> str:
 
 def _suggestion(tally: Tally) -> str:
     """It only ever raises a budget: history cannot show that a shorter one is safe."""
-    budgets, suggested = tally.settings.rules.budgets, tally.suggestions()
+    budgets, suggested = tally.settings.general.budgets, tally.suggestions()
     current = {key: getattr(budgets, key) for key in ("idle", "first_output", "slow_call")}
     current |= {f"calls.{name}": seconds for name, seconds in budgets.calls.items()}
     lines = [

@@ -9,7 +9,7 @@ from typing import Any
 from watchdogd.config import sources
 from watchdogd.config.schema import RULES, TOP, WORKSPACE, Checker
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.settings import MINUTE, Notify, Override, Resend, Rules, Settings
+from watchdogd.core.settings import MINUTE, Notify, Override, Resend, RunSettings, Settings
 from watchdogd.core.text import span
 
 SDK_RETRIES_TAKE = 7 * MINUTE
@@ -55,7 +55,7 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
     """
     checker = Checker()
     settings = _with_api_keys(_read(flags, checker))
-    for path, rules in settings.all_rules().items():
+    for path, rules in settings.every_variant().items():
         if resends and "resend" in rules.policy.choices:
             place = f"[[workspace]] {path}: " if path else ""
             checker.mistakes += [place + mistake for mistake in resend_mistakes(rules.resend)]
@@ -82,7 +82,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         _merge(merged, _parse(table, where, base, checker))
 
     overrides = [Override(entry.pop("path"), entry) for entry in merged.pop("workspace", [])]
-    rules = Rules().changed({name: merged.pop(name, {}) for name in (*RULES, "errors")})
+    rules = RunSettings().changed({name: merged.pop(name, {}) for name in (*RULES, "errors")})
     if flags.action:
         forced = {"policy": _forced_policy(flags.action)}
         rules = rules.changed(forced)
@@ -93,7 +93,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         stores_are_default=not merged.pop("stores", None),
         state_dir=merged.pop("state_dir", None) or default_state_dir,
         notify=Notify(**merged.pop("notify", {})),
-        rules=rules,
+        general=rules,
         overrides=tuple(overrides),
         workspaces=tuple(os.path.realpath(os.path.expanduser(each)) for each in flags.workspaces),
         dry_run=flags.dry_run,
@@ -193,7 +193,7 @@ def _read_key(file: str | None) -> str:
 def _with_api_keys(settings: Settings) -> Settings:
     """Keys are read even where none is needed, so that every output can hide them."""
     keys: dict[str | None, str] = {}
-    for file in {None, *(rules.resend.api_key_file for rules in settings.all_rules().values())}:
+    for file in {None, *(rules.resend.api_key_file for rules in settings.every_variant().values())}:
         with suppress(ValueError):
             keys[file] = _read_key(file)
     return replace(settings, api_keys=keys)
@@ -220,7 +220,9 @@ def warnings_about(settings: Settings) -> list[str]:
         for path in settings.workspaces
         if not os.path.isdir(path)
     ]
-    idles = [r.budgets.idle for r in settings.all_rules().values() if r.policy.stuck != "report"]
+    idles = [
+        r.budgets.idle for r in settings.every_variant().values() if r.policy.stuck != "report"
+    ]
     if min(idles, default=SDK_RETRIES_TAKE) < SDK_RETRIES_TAKE:
         warnings.append(
             f"budgets.idle is {span(min(idles))}, but the SDK's own retries can take "

@@ -79,9 +79,9 @@ def _owner_name(case: Case) -> str:
 
 
 def _for_blocked(case: Case) -> str:
-    evidence, policy = case.evidence, case.rules.policy
+    evidence, policy = case.evidence, case.settings.policy
     work = evidence.other_work
-    if work and case.now < work.last_at + case.rules.budgets.linger:
+    if work and case.now < work.last_at + case.settings.budgets.linger:
         return f"Process {work.pid} may have other work, so leave it running, and {_GUARD}."
     if policy.blocked_owner == "run":
         return f"`watchdogd run` ends it. For it to go on instead, {_GUARD}."
@@ -98,7 +98,7 @@ def _for_lingering(case: Case) -> str:
     if bridge := case.evidence.abandoned_bridge:
         return f"Nothing can use it any more: `kill {bridge.pid}`."
     advice = f"If {_owner_name(case)} should have exited, end it. Upgrade @cursor/sdk"
-    if case.rules.policy.blocked_owner == "run":
+    if case.settings.policy.blocked_owner == "run":
         return f"{advice}."
     return f"{advice}, or start the program with `watchdogd run --linger 30s`."
 

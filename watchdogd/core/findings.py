@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from watchdogd.core.action_log import ActionLog, ActionName
 from watchdogd.core.budgets import Budget, run_budget
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Evidence, Owner, Program, Sighting
-from watchdogd.core.past import Past, Step
-from watchdogd.core.settings import PolicyKey, Rules
+from watchdogd.core.settings import PolicyKey, RunSettings
 from watchdogd.core.shells import Shells, unseen
 
 
@@ -46,8 +46,8 @@ class Case:
     run: Run
     store: Store
     evidence: Evidence
-    rules: Rules
-    past: Past
+    settings: RunSettings
+    log: ActionLog
     lookback: float
     now: float
     shells: Shells | None = None
@@ -61,11 +61,11 @@ class Case:
     @property
     def budget(self) -> Budget | None:
         shells = self.shells or unseen(self.run)
-        return run_budget(self.run, self.evidence.owner, shells, self.rules.budgets)
+        return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
 
     @property
     def error_class(self) -> ErrorClass:
-        return classify(self.run.failure, self.rules.errors)
+        return classify(self.run.failure, self.settings.errors)
 
     @property
     def recent(self) -> bool:
@@ -73,16 +73,16 @@ class Case:
 
     @property
     def owner_gone(self) -> bool:
-        terminated = self.past.done(self.run.run_id, Step.TERMINATE)
+        terminated = self.log.done(self.run.run_id, ActionName.TERMINATE)
         # Whoever holds the store of a run that we resent is no more its program than it was then.
-        maker = self.past.maker(self.run.run_id)
-        ours = maker and not (maker.open or maker.beside_owner or self.run.active)
+        resend = self.log.resend_behind(self.run.run_id)
+        ours = resend and not (resend.open or resend.beside_owner or self.run.active)
         return self.evidence.owner is Owner.GONE or bool(terminated or ours)
 
     @property
     def owner_blocked(self) -> bool:
         """Whether some process may still be driving the run, or waiting for it."""
-        cancel = self.past.done(self.run.run_id, Step.CANCEL)
+        cancel = self.log.done(self.run.run_id, ActionName.CANCEL)
         released = cancel is not None and cancel.owner_released and not self.run.output_after_end
         ran_to_its_end = self.run.let_go or self.run.trace.end is not None
         return not (self.owner_gone or ran_to_its_end or released)
@@ -108,7 +108,7 @@ class Finding:
     @property
     def choice(self) -> str:
         """What the policy says to do: report, cancel or resend."""
-        return self.case.rules.policy.choice(self.policy_key)
+        return self.case.settings.policy.choice(self.policy_key)
 
     @property
     def calls_for_action(self) -> bool:

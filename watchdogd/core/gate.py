@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from watchdogd.core import tools
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.error_classes import ErrorClass, attempts_allowed, is_capacity
 from watchdogd.core.findings import Finding, Kind
 from watchdogd.core.model import Status
-from watchdogd.core.past import Outcome, Step
 from watchdogd.core.plan import Request, wants_resend
 from watchdogd.core.settings import MINUTE, Resend
 from watchdogd.core.text import count, short, span
@@ -19,7 +19,7 @@ RECOVERY = 5 * MINUTE
 MAX_BRIDGES_STARTING = 4
 
 
-class Code(StrEnum):
+class HoldCode(StrEnum):
     DRY_RUN = "dry_run"
     ACT_AFTER = "act_after"
     MAX_ACTIONS = "max_actions"
@@ -53,7 +53,7 @@ class Code(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    code: Code
+    code: HoldCode
     reason: str
     until: float | None = None
     """When it lifts by itself, if that is known."""
@@ -81,7 +81,9 @@ class Facts:
     dry_run: bool = False
 
 
-def gate(step: Step, finding: Finding, facts: Facts, request: Request | None = None) -> Hold | None:
+def gate(
+    step: ActionName, finding: Finding, facts: Facts, request: Request | None = None
+) -> Hold | None:
     """None lets the step go ahead.
 
     Lasting reasons come before passing ones, and a dry run last, so that the hold shown is the one
@@ -90,16 +92,18 @@ def gate(step: Step, finding: Finding, facts: Facts, request: Request | None = N
     return next(_holds(step, finding, facts, request), None)
 
 
-def _holds(step: Step, finding: Finding, facts: Facts, request: Request | None) -> Iterator[Hold]:
+def _holds(
+    step: ActionName, finding: Finding, facts: Facts, request: Request | None
+) -> Iterator[Hold]:
     if finding.program is None:
         yield from _store(finding, facts)
     yield from _stopped(finding)
     if facts.only_some_workspaces and finding.case.run.folder_is_unknown:
         reason = "The run's workspace is relative, so it may not be one that --workspace names."
-        yield Hold(Code.NO_WORKSPACE, reason)
-    if step is Step.TERMINATE:
+        yield Hold(HoldCode.NO_WORKSPACE, reason)
+    if step is ActionName.TERMINATE:
         yield from _terminate(finding)
-    if step is Step.RESEND:
+    if step is ActionName.RESEND:
         yield from _resumable(finding, facts)
         if request is None:
             yield from _worth_resending(finding)
@@ -110,136 +114,140 @@ def _holds(step: Step, finding: Finding, facts: Facts, request: Request | None) 
         yield from _cap(step, finding, facts)
     yield from _turn(step, finding, request)
     if facts.ledger_error:
-        yield Hold(Code.LEDGER, f"No action is taken unrecorded. {facts.ledger_error}")
+        yield Hold(HoldCode.LEDGER, f"No action is taken unrecorded. {facts.ledger_error}")
     if facts.dry_run:
-        yield Hold(Code.DRY_RUN, f"Would {step}, but this is a dry run.")
+        yield Hold(HoldCode.DRY_RUN, f"Would {step}, but this is a dry run.")
 
 
 def _store(finding: Finding, facts: Facts) -> Iterator[Hold]:
     evidence = finding.case.evidence
     if finding.case.store.jsonl:
-        yield Hold(Code.UNSUPPORTED_STORE, "A JSONL store has no lock to make a write safe.")
+        yield Hold(HoldCode.UNSUPPORTED_STORE, "A JSONL store has no lock to make a write safe.")
     if not facts.store_is_index_db:
-        yield Hold(Code.UNSUPPORTED_STORE, "The SDK opens only a store that is named index.db.")
+        yield Hold(HoldCode.UNSUPPORTED_STORE, "The SDK opens only a store that is named index.db.")
     if facts.store_has_copy:
         reason = (
             "The run is in two stores, and a copy has no owner to see. Watch only the real one."
         )
-        yield Hold(Code.COPIED_STORE, reason)
+        yield Hold(HoldCode.COPIED_STORE, reason)
     if not facts.store_is_ours:
-        yield Hold(Code.OTHER_USER, "The store is another user's; run watchdogd as that user.")
+        yield Hold(HoldCode.OTHER_USER, "The store is another user's; run watchdogd as that user.")
     if not facts.store_is_writable:
-        yield Hold(Code.READ_ONLY, "The store is read-only here; give watchdogd write access.")
+        yield Hold(HoldCode.READ_ONLY, "The store is read-only here; give watchdogd write access.")
     if evidence.holders.unlocked:
         reason = "A process has the store open without its locks, so a write could lose its data."
-        yield Hold(Code.STORE_UNLOCKED, reason)
+        yield Hold(HoldCode.STORE_UNLOCKED, reason)
 
 
 def _stopped(finding: Finding) -> Iterator[Hold]:
     for process in finding.program.members if finding.program else finding.case.evidence.suspects:
         if process.stopped:
             reason = f"Process {process.pid} is stopped, as in a debugger; continue it."
-            yield Hold(Code.OWNER_STOPPED, reason)
+            yield Hold(HoldCode.OWNER_STOPPED, reason)
 
 
 def _terminate(finding: Finding) -> Iterator[Hold]:
     case = finding.case
-    process, cancel = case.evidence.certain, case.past.done(case.run.run_id, Step.CANCEL)
+    process, cancel = case.evidence.certain, case.log.done(case.run.run_id, ActionName.CANCEL)
     # It must have been the only candidate at the cancel too: if there were two and the owner has
     # died since, the one that is left is innocent.
     if not finding.program and not (process and cancel and cancel.owner == process.identity):
-        yield Hold(Code.OWNER_UNCERTAIN, f"No process is certainly the owner: {case.evidence.why}.")
-    work, linger = case.evidence.other_work, case.rules.budgets.linger
+        yield Hold(
+            HoldCode.OWNER_UNCERTAIN, f"No process is certainly the owner: {case.evidence.why}."
+        )
+    work, linger = case.evidence.other_work, case.settings.budgets.linger
     if work and work.active:
         yield Hold(
-            Code.OWNER_BUSY, f"Process {work.pid} may also be at work on {short(work.name)}."
+            HoldCode.OWNER_BUSY, f"Process {work.pid} may also be at work on {short(work.name)}."
         )
     elif work and case.now < work.last_at + linger:
         reason = (
             f"Process {work.pid} may have had other work within budgets.linger, {span(linger)}."
         )
-        yield Hold(Code.OWNER_BUSY, reason, work.last_at + linger)
+        yield Hold(HoldCode.OWNER_BUSY, reason, work.last_at + linger)
 
 
 def _resumable(finding: Finding, facts: Facts) -> Iterator[Hold]:
     run = finding.case.run
-    if not run.is_latest or finding.case.past.done(run.run_id, Step.RESEND):
-        yield Hold(Code.NOT_LATEST, "The agent has had a newer turn since this run.")
+    if not run.is_latest or finding.case.log.done(run.run_id, ActionName.RESEND):
+        yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
     if not run.has_checkpoint:
-        yield Hold(Code.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
+        yield Hold(HoldCode.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
     if not run.model:
-        yield Hold(Code.NO_MODEL, "The store does not say which model the run used.")
+        yield Hold(HoldCode.NO_MODEL, "The store does not say which model the run used.")
     if run.own_file_system:
-        yield Hold(Code.LOCAL_FS, "The agent was made with local.fs, which only its program has.")
+        yield Hold(
+            HoldCode.LOCAL_FS, "The agent was made with local.fs, which only its program has."
+        )
     if run.folder_is_unknown:
         reason = (
             "The run's workspace is relative, and we did not see its program's folder. "
             f"Name that: `watchdogd resend {short(run.run_id)} --cwd DIR`."
         )
-        yield Hold(Code.NO_WORKSPACE, reason)
+        yield Hold(HoldCode.NO_WORKSPACE, reason)
     if not facts.workspace_exists:
-        yield Hold(Code.NO_WORKSPACE, "The run's workspace does not exist here.")
-    allowed = finding.case.rules.resend.tools or ()
+        yield Hold(HoldCode.NO_WORKSPACE, "The run's workspace does not exist here.")
+    allowed = finding.case.settings.resend.tools or ()
     if not facts.workspace_is_writable and (allowed == "all" or any(map(tools.writes, allowed))):
         reason = "The workspace is read-only here; give watchdogd write access (ReadWritePaths)."
-        yield Hold(Code.READ_ONLY, reason)
+        yield Hold(HoldCode.READ_ONLY, reason)
 
 
 def _worth_resending(finding: Finding) -> Iterator[Hold]:
     case = finding.case
-    limit = case.rules.resend.attempts
+    limit = case.settings.resend.attempts
     if case.run.work_is_done:
         reason = "The model had finished its turn, so a resend would do its work twice."
-        yield Hold(Code.TURN_ENDED, reason)
+        yield Hold(HoldCode.TURN_ENDED, reason)
     if case.now - finding.due_at > case.lookback:
         reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
-        yield Hold(Code.TOO_OLD, reason)
+        yield Hold(HoldCode.TOO_OLD, reason)
     if case.run.status is Status.ERROR:
         error_class = case.error_class
         if error_class in (ErrorClass.PERMANENT, ErrorClass.UNKNOWN):
-            yield Hold(Code.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
+            yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
         limit = attempts_allowed(error_class, limit)
-    if (used := case.past.attempts_used(case.run.run_id)) >= limit:
+    if (used := case.log.attempts_used(case.run.run_id)) >= limit:
         reason = f"It has had {count(used, 'resend')}, and the limit for it is {limit}."
-        yield Hold(Code.ATTEMPTS, reason)
+        yield Hold(HoldCode.ATTEMPTS, reason)
 
 
 def _one_driver(finding: Finding, facts: Facts, request: Request | None) -> Iterator[Hold]:
     case = finding.case
-    maker = case.past.maker(case.run.run_id)
-    if maker and maker.open and not case.run.active:
-        yield Hold(Code.BUSY, "The bridge that ran it is still closing.")
+    started_by = case.log.resend_behind(case.run.run_id)
+    if started_by and started_by.open and not case.run.active:
+        yield Hold(HoldCode.BUSY, "The bridge that ran it is still closing.")
     if request and request.beside_owner:
         return
-    resend = case.rules.resend
+    resend = case.settings.resend
     if case.owner_gone:
         if facts.surviving_shell:
-            yield Hold(Code.SHELL_RUNNING, f"Its shell {facts.surviving_shell}.")
+            yield Hold(HoldCode.SHELL_RUNNING, f"Its shell {facts.surviving_shell}.")
     elif case.owner_blocked:
         reason = (
             f"Its program may still be running it ({case.evidence.why}), and could erase a "
             "resent turn."
         )
-        yield Hold(Code.OWNER_ALIVE, reason)
+        yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif not resend.beside_owner:
         reason = (
             f"Its program may be alive ({case.evidence.why}) and is best placed to send again. "
             "Use the guard's send, or set resend.beside_owner."
         )
-        yield Hold(Code.OWNER_ALIVE, reason)
+        yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif request is None and case.now < (until := case.run.last_activity + resend.wait):
         reason = f"Its program has {span(resend.wait)} to send again by itself."
-        yield Hold(Code.OWNER_ALIVE, reason, until)
+        yield Hold(HoldCode.OWNER_ALIVE, reason, until)
 
 
 def _doubt(finding: Finding, facts: Facts) -> Iterator[Hold]:
     case = finding.case
     if case.run.active and case.run.trace.last_is_unreadable and not case.owner_gone:
         reason = "The run's last event cannot be read, and may have opened a slow call."
-        yield Hold(Code.UNREADABLE_EVENT, reason)
+        yield Hold(HoldCode.UNREADABLE_EVENT, reason)
     if not case.owner_gone and case.now < facts.clock_stepped_at + RECOVERY:
         reason = f"After a suspend or a clock step, programs get {span(RECOVERY)} to recover."
-        yield Hold(Code.CLOCK_STEP, reason, facts.clock_stepped_at + RECOVERY)
+        yield Hold(HoldCode.CLOCK_STEP, reason, facts.clock_stepped_at + RECOVERY)
 
 
 def backoff(resend: Resend, attempt: int, run_id: str) -> float:
@@ -256,16 +264,16 @@ def capacity_backoff(resend: Resend, attempt: int, run_id: str) -> float:
     )
 
 
-def _pace(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _pace(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:
     case = finding.case
-    now, past, run_id = case.now, case.past, case.run.run_id
-    policy, resend = case.rules.policy, case.rules.resend
+    now, past, run_id = case.now, case.log, case.run.run_id
+    policy, resend = case.settings.policy, case.settings.resend
 
     until = facts.found_at + policy.act_after
-    begun = finding.kind is Kind.INTERRUPTED_RUN or step is Step.TERMINATE
+    begun = finding.kind is Kind.INTERRUPTED_RUN or step is ActionName.TERMINATE
     if not begun and policy.act_after and now < until:
         reason = f"A finding must stand for policy.act_after, {span(policy.act_after)}."
-        yield Hold(Code.ACT_AFTER, reason, until)
+        yield Hold(HoldCode.ACT_AFTER, reason, until)
 
     if tries := past.on(run_id, step):
         last = tries[-1]
@@ -273,27 +281,27 @@ def _pace(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
         wait = min(first_wait * 2.0 ** min(len(tries) - 1, 16), CAP_WINDOW)
         if last.closed_at is not None and now < last.closed_at + wait:
             reason = f"The next try comes {span(wait)} after the last. {last.reason}"
-            yield Hold(Code.BACKOFF, reason, last.closed_at + wait)
+            yield Hold(HoldCode.BACKOFF, reason, last.closed_at + wait)
 
-    if step is Step.RESEND:
+    if step is ActionName.RESEND:
         attempt = past.attempts_used(run_id) + 1
-        at_capacity = is_capacity(case.run.failure, case.rules.errors)
+        at_capacity = is_capacity(case.run.failure, case.settings.errors)
         wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run_id)
         # A run that stuck for the first time has waited out its whole budget already.
         waited = attempt == 1 and case.run.status is not Status.ERROR
         if not waited and now < (until := case.run.last_activity + wait):
-            yield Hold(Code.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
-        tried = [a.started_at for a in past.actions if a.name is Step.RESEND and a.committed]
-        tried += [a.started_at for a in past.open if a.name is Step.RESEND]
+            yield Hold(HoldCode.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
+        tried = [a.started_at for a in past.actions if a.name is ActionName.RESEND and a.committed]
+        tried += [a.started_at for a in past.open if a.name is ActionName.RESEND]
         if facts.outage and tried and now < max(tried) + resend.cooldown:
             reason = f"During an outage one resend is tried every {span(resend.cooldown)}."
-            yield Hold(Code.OUTAGE, reason, max(tried) + resend.cooldown)
+            yield Hold(HoldCode.OUTAGE, reason, max(tried) + resend.cooldown)
 
 
-def _cap(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _cap(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:
     """A run is begun on only if the cap has room to finish it, and those begun on before."""
-    case, limit = finding.case, finding.case.rules.policy.max_actions
-    taken = (a for a in case.past.actions if a.open or a.outcome is Outcome.DONE)
+    case, limit = finding.case, finding.case.settings.policy.max_actions
+    taken = (a for a in case.log.actions if a.open or a.outcome is Outcome.DONE)
     recent = [a.started_at for a in taken if a.started_at > case.now - CAP_WINDOW]
     needed = 1
     if finding.kind is not Kind.INTERRUPTED_RUN:
@@ -304,27 +312,33 @@ def _cap(step: Step, finding: Finding, facts: Facts) -> Iterator[Hold]:
         reason = f"policy.max_actions allows {limit} in {span(CAP_WINDOW)}"
         if len(recent) < limit:
             reason += ", and a run that is cancelled must have room for its resend"
-        yield Hold(Code.MAX_ACTIONS, f"{reason}.", min(recent, default=case.now) + CAP_WINDOW)
+        yield Hold(HoldCode.MAX_ACTIONS, f"{reason}.", min(recent, default=case.now) + CAP_WINDOW)
 
 
-def _steps_to_finish(step: Step, finding: Finding, facts: Facts) -> int:
-    if step is not Step.CANCEL or not wants_resend(finding, None):
+def _steps_to_finish(step: ActionName, finding: Finding, facts: Facts) -> int:
+    if step is not ActionName.CANCEL or not wants_resend(finding, None):
         return 1
     if any(_resumable(finding, facts)) or any(_worth_resending(finding)):
         return 1
     if finding.case.owner_gone:
         return 2
-    return 3 if finding.case.rules.policy.blocked_owner == "terminate" else 1
+    return 3 if finding.case.settings.policy.blocked_owner == "terminate" else 1
 
 
-def _turn(step: Step, finding: Finding, request: Request | None) -> Iterator[Hold]:
+def _turn(step: ActionName, finding: Finding, request: Request | None) -> Iterator[Hold]:
     case = finding.case
-    under_way = [action for action in case.past.open if action.under_way]
+    under_way = [action for action in case.log.open if action.under_way]
     # Two bridges that open one store at once can fail each other with "database is locked".
     if any(a.agent_id == case.run.agent_id or a.store == case.store.path for a in under_way):
-        yield Hold(Code.BUSY, "Another action on this store is under way.")
+        yield Hold(HoldCode.BUSY, "Another action on this store is under way.")
     if len(under_way) >= MAX_BRIDGES_STARTING:
-        yield Hold(Code.BUSY, f"{len(under_way)} other actions are under way.")
-    resends = sum(action.name is Step.RESEND for action in case.past.open)
-    if step is Step.RESEND and request is None and resends >= case.rules.resend.concurrency:
-        yield Hold(Code.BUSY, f"resend.concurrency allows {case.rules.resend.concurrency} at once.")
+        yield Hold(HoldCode.BUSY, f"{len(under_way)} other actions are under way.")
+    resends = sum(action.name is ActionName.RESEND for action in case.log.open)
+    if (
+        step is ActionName.RESEND
+        and request is None
+        and resends >= case.settings.resend.concurrency
+    ):
+        yield Hold(
+            HoldCode.BUSY, f"resend.concurrency allows {case.settings.resend.concurrency} at once."
+        )

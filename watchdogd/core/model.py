@@ -95,7 +95,7 @@ class Run:
         return self.last_activity
 
     @property
-    def mark(self) -> str:
+    def fingerprint(self) -> str:
         """Changes whenever the run does anything."""
         return f"{self.status} {self.trace.seq} {self.stamp}"
 

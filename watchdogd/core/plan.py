@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from watchdogd.core.action_log import ActionName
 from watchdogd.core.findings import Cause, Finding, Kind
 from watchdogd.core.model import Status
-from watchdogd.core.past import Step
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     """A person's `cancel RUN` or `resend RUN`."""
 
-    step: Step
+    step: ActionName
     run_id: str
     even_if_healthy: bool = False
     beside_owner: bool = False
@@ -21,32 +21,32 @@ class Request:
 
 def wants_resend(finding: Finding, request: Request | None) -> bool:
     if request:
-        return request.step is Step.RESEND
+        return request.step is ActionName.RESEND
     if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
         return False
     case = finding.case
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
     # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.
-    return finding.kind is not Kind.INTERRUPTED_RUN or case.past.owes_resend(case.run.run_id)
+    return finding.kind is not Kind.INTERRUPTED_RUN or case.log.owes_resend(case.run.run_id)
 
 
-def steps(finding: Finding, request: Request | None = None) -> list[Step]:
+def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
     """What is left to do, in order."""
     if finding.program:
-        return [Step.TERMINATE]
+        return [ActionName.TERMINATE]
     if finding.choice == "report" and request is None:
         return []
     case = finding.case
     wanted = []
     if case.run.active:
-        wanted.append(Step.CANCEL)
+        wanted.append(ActionName.CANCEL)
     elif (
         case.run.status is Status.CANCELLED
         and finding.cause is Cause.OWNER_BLOCKED
-        and case.rules.policy.blocked_owner == "terminate"
+        and case.settings.policy.blocked_owner == "terminate"
     ):
-        wanted.append(Step.TERMINATE)
+        wanted.append(ActionName.TERMINATE)
     if wants_resend(finding, request):
-        wanted.append(Step.RESEND)
+        wanted.append(ActionName.RESEND)
     return wanted

@@ -6,6 +6,7 @@ Every output is made from these objects, so this is where secrets are taken out.
 from collections.abc import Sequence
 from typing import Any
 
+from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.advice import advise, advise_on_outage
 from watchdogd.core.error_classes import classify
 from watchdogd.core.findings import Case, Finding, Kind, Level
@@ -13,7 +14,6 @@ from watchdogd.core.gate import Hold
 from watchdogd.core.model import Status, Store
 from watchdogd.core.outage import Outage
 from watchdogd.core.owners import Owner
-from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.settings import Errors
 from watchdogd.core.text import iso, scrub
 
@@ -97,9 +97,9 @@ def action_json(action: Action, hold: Hold | None = None) -> Json:
     }
     if hold and hold.until:
         described["until"] = iso(hold.until)
-    if action.name is Step.CANCEL:
+    if action.name is ActionName.CANCEL:
         described["owner_released"] = action.owner_released
-    if action.name is Step.RESEND:
+    if action.name is ActionName.RESEND:
         described |= {"attempt": action.depth, "new_run_id": action.new_run_id}
     if action.new_run_status:
         described["new_run_status"] = action.new_run_status

@@ -36,7 +36,7 @@ def zombie(case: Case) -> Finding | None:
 
 def interrupted(case: Case) -> Finding | None:
     run = case.run
-    cancel = case.past.interruption(run.run_id)
+    cancel = case.log.interruption(run.run_id)
     if cancel is None or run.status is not Status.CANCELLED or not run.is_latest:
         return None
     # A program that stores no events gives no sign of letting go, and so none of being blocked.
@@ -44,7 +44,7 @@ def interrupted(case: Case) -> Finding | None:
         cause, reason = Cause.OWNER_BLOCKED, "its program is still blocked on it"
         if case.evidence.owner is Owner.UNKNOWN:
             reason = "its program has not let go, and may still be blocked on it"
-    elif case.recent and case.past.owes_resend(run.run_id):
+    elif case.recent and case.log.owes_resend(run.run_id):
         cause, reason = Cause.RESEND_OWED, "it has not been resent"
     else:
         return None
@@ -90,7 +90,7 @@ def stuck(case: Case) -> Finding | None:
 
 
 def retry_loop(case: Case) -> Finding | None:
-    calls, budgets = case.run.trace.unanswered, case.rules.budgets
+    calls, budgets = case.run.trace.unanswered, case.settings.budgets
     if not case.run.active or len(calls) < LOOP_CALLS:
         return None
     age = case.now - calls[0].since
@@ -126,7 +126,7 @@ def lost_call(case: Case) -> Finding | None:
         lost = [
             call
             for call in run.trace.open_calls
-            if run.last_activity - call.since > call_budget(call, case.rules.budgets).seconds
+            if run.last_activity - call.since > call_budget(call, case.settings.budgets).seconds
         ]
         outcome = "is working on"
     else:
@@ -140,7 +140,7 @@ def lost_call(case: Case) -> Finding | None:
 
 def lingering(case: Case) -> Finding | None:
     run, evidence = case.run, case.evidence
-    if not case.recent or run.ended_within(case.rules.budgets.linger, case.now):
+    if not case.recent or run.ended_within(case.settings.budgets.linger, case.now):
         return None
     busy = evidence.other_work is not None and evidence.other_work.active
     if evidence.owner is not Owner.ALIVE or not run.is_latest or busy:

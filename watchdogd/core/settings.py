@@ -84,7 +84,7 @@ class Notify:
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class RunSettings:
     """The settings that a workspace may override."""
 
     budgets: Budgets = field(default_factory=Budgets)
@@ -92,10 +92,10 @@ class Rules:
     resend: Resend = field(default_factory=Resend)
     errors: Errors = field(default_factory=Errors)
 
-    def changed(self, sections: Mapping[str, Mapping[str, Any]]) -> "Rules":
+    def changed(self, sections: Mapping[str, Mapping[str, Any]]) -> "RunSettings":
         budgets = dict(sections.get("budgets", {}))
         budgets["calls"] = {**self.budgets.calls, **budgets.get("calls", {})}
-        return Rules(
+        return RunSettings(
             replace(self.budgets, **budgets),
             replace(self.policy, **sections.get("policy", {})),
             replace(self.resend, **sections.get("resend", {})),
@@ -123,7 +123,7 @@ class Settings:
     keep_history: float = 30 * DAY
     bridge_timeout: float = MINUTE
     listen: tuple[str, int] | None = None
-    rules: Rules = field(default_factory=Rules)
+    general: RunSettings = field(default_factory=RunSettings)
     overrides: tuple[Override, ...] = ()
     notify: Notify = field(default_factory=Notify)
     workspaces: tuple[str, ...] = ()
@@ -132,20 +132,20 @@ class Settings:
     api_keys: Mapping[str | None, str] = field(default_factory=dict, repr=False)
     """By `resend.api_key_file`; None stands for the key of the environment."""
 
-    def rules_for(self, workspace: str) -> Rules:
-        rules = self.rules
+    def for_workspace(self, workspace: str) -> RunSettings:
+        rules = self.general
         for override in self.overrides:
             if override.matches(workspace):
                 rules = rules.changed(override.sections)
         return rules
 
-    def all_rules(self) -> dict[str | None, Rules]:
+    def every_variant(self) -> dict[str | None, RunSettings]:
         """The general rules under None, and those of each [[workspace]] under its path."""
-        return {None: self.rules} | {o.path: self.rules_for(o.path) for o in self.overrides}
+        return {None: self.general} | {o.path: self.for_workspace(o.path) for o in self.overrides}
 
     @property
     def acts(self) -> bool:
-        return any(rules.policy.choices != {"report"} for rules in self.all_rules().values())
+        return any(rules.policy.choices != {"report"} for rules in self.every_variant().values())
 
     @property
     def secrets(self) -> tuple[str, ...]:

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, fields
 from urllib.parse import quote
 
+from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.owners import Sighting
-from watchdogd.core.past import Action, Outcome, Past, Step
 from watchdogd.core.report import Json
 
 FILE = "ledger.db"
@@ -29,7 +29,7 @@ class Ledger:
         self.writable = writable
         self._db: sqlite3.Connection | None = None
         self._inode = 0
-        self._past: tuple[object, Past] | None = None
+        self._past: tuple[object, ActionLog] | None = None
 
     def claim_path(self, claim: str) -> str:
         return os.path.join(self.state_dir, "claims", claim)
@@ -106,7 +106,7 @@ class Ledger:
                 db.execute("BEGIN IMMEDIATE")
                 yield db
 
-    def past(self) -> Past:
+    def past(self) -> ActionLog:
         versions = list(self._select("PRAGMA data_version"))
         version = (versions, self._db and self._db.total_changes)
         if self._past is None or self._past[0] != version:
@@ -114,10 +114,10 @@ class Ledger:
                 actions = [
                     _action(row) for row in self._select("SELECT * FROM actions ORDER BY id")
                 ]
-            self._past = (version, Past(actions))
+            self._past = (version, ActionLog(actions))
         return self._past[1]
 
-    def intend(self, action: Action, finding: Json, seen: Past) -> int | None:
+    def intend(self, action: Action, finding: Json, seen: ActionLog) -> int | None:
         """Record an intent and return its id; None if anyone has recorded one since `seen`.
 
         So the limits that the gate checked against `seen` hold across every watchdogd.
@@ -234,6 +234,6 @@ def _action(row: Json) -> Action:
     known = {name: value for name, value in row.items() if name in _FIELDS}
     for name in ("by_hand", "owes_resend", "beside_owner", "committed", "owner_released"):
         known[name] = None if known[name] is None else bool(known[name])
-    known["store"], known["name"] = os.fsdecode(known["store"]), Step(known["name"])
+    known["store"], known["name"] = os.fsdecode(known["store"]), ActionName(known["name"])
     known["outcome"] = known["outcome"] and Outcome(known["outcome"])
     return Action(**known)

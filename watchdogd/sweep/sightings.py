@@ -53,7 +53,7 @@ class Sightings:
         if not run.active or case.store.jsonl or run.run_id in self._known:
             return False
         may_end = (
-            case.rules.policy.blocked_owner == "terminate" and run.previous_turn_at is not None
+            case.settings.policy.blocked_owner == "terminate" and run.previous_turn_at is not None
         )
         return run.folder_is_unknown or self._in_container or may_end
 

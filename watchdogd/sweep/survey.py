@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from watchdogd.core import rules
+from watchdogd.core.action_log import ActionLog
 from watchdogd.core.findings import Case, Cause, Finding, Kind
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.outage import Outage, find_outage
 from watchdogd.core.owners import UNOBSERVED, Evidence, Owner, Process, Program, with_sighting
-from watchdogd.core.past import Past
 from watchdogd.core.settings import Settings
 from watchdogd.core.shells import Shells
 from watchdogd.owners import bridges
@@ -44,7 +44,7 @@ def _without_shells(case: Case) -> Case:
 @dataclass(slots=True)
 class Survey:
     now: float
-    past: Past
+    log: ActionLog
     stores: list[Store]
     cases: list[Case] = field(default_factory=list)
     """The runs that are active, recent or followed."""
@@ -78,7 +78,7 @@ class Surveyor:
     def wanted(self, store: Store, run: Run) -> bool:
         return in_workspaces(self.settings, run.folder) and self.only(store, run)
 
-    def survey(self, past: Past, now: float) -> Survey:
+    def survey(self, past: ActionLog, now: float) -> Survey:
         settings = self.settings
         followed = past.followed()
         for path, ids in self.pinned.items():
@@ -110,7 +110,7 @@ class Surveyor:
             self._workloads.forget()
         if any(case.run.status is Status.ERROR for case in cases):
             every = [run for store in stores for run in store.runs if self.wanted(store, run)]
-            survey.outage = find_outage(every, settings.rules.errors, settings.lookback, now)
+            survey.outage = find_outage(every, settings.general.errors, settings.lookback, now)
         active = {case.run.run_id for case in cases if case.run.active}
         self._shell_seen_at = {k: at for k, at in self._shell_seen_at.items() if k in active}
         return survey
@@ -119,12 +119,12 @@ class Surveyor:
         """None for a run that this sweep is not about."""
         if run.folder_is_unknown:
             # A resent run is in the folder of the run that it continues.
-            sightings = filter(None, map(self.sightings.get, survey.past.chain(run.run_id)))
+            sightings = filter(None, map(self.sightings.get, survey.log.chain(run.run_id)))
             run = replace(run, program_cwd=next((s.cwd for s in sightings if s.cwd), None))
         if not self.wanted(store, run):
             return None
-        own_rules, lookback = self.settings.rules_for(run.folder), self.settings.lookback
-        case = Case(run, store, UNOBSERVED, own_rules, survey.past, lookback, survey.now)
+        own_rules, lookback = self.settings.for_workspace(run.folder), self.settings.lookback
+        case = Case(run, store, UNOBSERVED, own_rules, survey.log, lookback, survey.now)
         sighting = self.sightings.get(run.run_id)
         return replace(case, sighting=sighting) if sighting else case
 
@@ -178,7 +178,12 @@ class Surveyor:
         candidates = program.members if program else survey.processes.families(roots)
         jsonl_stores = [store for store in survey.stores if store.jsonl]
         work = self._workloads.other_work(
-            candidates, case.run.run_id, case.rules.budgets.linger, case.now, jsonl_stores, program
+            candidates,
+            case.run.run_id,
+            case.settings.budgets.linger,
+            case.now,
+            jsonl_stores,
+            program,
         )
         is_python = any(bridges.is_bridge(root.pid) for root in roots)
         return replace(case, evidence=replace(evidence, other_work=work, is_python=is_python))
@@ -191,11 +196,11 @@ class Surveyor:
             again = self.fleet.sources[path].read(
                 survey.now, self.settings.lookback, followed.get(path, frozenset())
             )
-            return {run.run_id: run.mark for run in again.runs}
+            return {run.run_id: run.fingerprint for run in again.runs}
 
         def has_moved(case: Case) -> bool:
             run = case.run
-            return marks(case.store.path).get(run.run_id, run.mark) != run.mark
+            return marks(case.store.path).get(run.run_id, run.fingerprint) != run.fingerprint
 
         survey.findings = [
             finding

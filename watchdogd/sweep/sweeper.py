@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from watchdogd.actions.outcomes import afterwards
+from watchdogd.core.action_log import Action, ActionLog, ActionName
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding, Kind, Level
-from watchdogd.core.gate import Code, Facts, Hold
-from watchdogd.core.past import Action, Past, Step
+from watchdogd.core.gate import Facts, Hold, HoldCode
 from watchdogd.core.plan import Request
 from watchdogd.core.report import Json, action_json, finding_json, outage_json
 from watchdogd.core.settings import Settings
@@ -25,9 +25,9 @@ from watchdogd.sweep.teller import Listener, Teller
 from watchdogd.sweep.wake import Wake
 
 if TYPE_CHECKING:
-    from watchdogd.actions.workers import Workers
+    from watchdogd.actions.launcher import Launcher
 
-_PASSING = (Code.BUSY, Code.BACKOFF, Code.MAX_ACTIONS)
+_PASSING = (HoldCode.BUSY, HoldCode.BACKOFF, HoldCode.MAX_ACTIONS)
 
 
 @dataclass(slots=True)
@@ -45,7 +45,7 @@ class Sweep:
         moments = [hold.until for hold in self.holds if hold.until]
         for case in self.survey.cases:
             if case.run.active:
-                budgets, budget = case.rules.budgets, case.budget
+                budgets, budget = case.settings.budgets, case.budget
                 waits = (budgets.orphaned, budgets.idle, budget.seconds if budget else 0)
                 moments += [case.run.last_activity + seconds for seconds in waits]
         return min((at for at in moments if at >= self.survey.now), default=float("inf"))
@@ -67,9 +67,9 @@ class Sweeper:
         self.adopts = True
         """Whether to take over what earlier processes left open in our stores."""
         self._listener = listener
-        self._workers: Workers | None = None
+        self._workers: Launcher | None = None
         self._adopted = self._stopping = False
-        self._last_past = Past()
+        self._last_past = ActionLog()
         self._ledger_error: str | None = None
 
     @property
@@ -88,13 +88,13 @@ class Sweeper:
 
     def resent(self, run_id: str) -> bool:
         """Whether this process started the run."""
-        maker = self._last_past.maker(run_id)
-        return maker is not None and maker.id in self.own
+        resend = self._last_past.resend_behind(run_id)
+        return resend is not None and resend.id in self.own
 
     def prune(self, now: float) -> None:
         """A chain's count of attempts must outlive its runs, however short `keep_history` is."""
         settings = self.settings
-        longest = max(rules.resend.max_duration for rules in settings.all_rules().values())
+        longest = max(rules.resend.max_duration for rules in settings.every_variant().values())
         # A ledger that cannot be written is told of by the sweep.
         with suppress(LedgerError):
             self.ledger.prune(now - max(settings.keep_history, 2 * settings.lookback + longest))
@@ -120,7 +120,7 @@ class Sweeper:
         if self.request:
             _add_requested(survey, self.request)
 
-        secrets, errors = self.settings.secrets, self.settings.rules.errors
+        secrets, errors = self.settings.secrets, self.settings.general.errors
         outage = survey.outage and outage_json(survey.outage, errors, secrets)
         sweep.findings += [outage] if outage else []
         described = []
@@ -140,7 +140,7 @@ class Sweeper:
                 if _waits_its_turn(finding, decision):
                     sweep.resends_waiting.add(finding.case.run.run_id)
 
-        actions = survey.past.actions if self.ledger.writable else []
+        actions = survey.log.actions if self.ledger.writable else []
         untold = [a for a in actions if a.progress > a.told and self._is_ours(a)]
         self.teller.tell(survey, sweep.findings, untold)
         sweep.ledger_error = sweep.ledger_error or self.teller.ledger_error
@@ -162,7 +162,7 @@ class Sweeper:
             self.settings, finding["workspace"]
         )
 
-    def _past(self, now: float) -> tuple[Past, str | None]:
+    def _past(self, now: float) -> tuple[ActionLog, str | None]:
         try:
             if self.adopts and not self._adopted:
                 self.teller.adopt(self._may_adopt)
@@ -202,10 +202,10 @@ class Sweeper:
     def act(self, finding: Finding, shown: Json, sweep: Sweep) -> list[Decision]:
         """Begin the finding's next step if the gate allows it. Returns the steps that are held."""
         survey = sweep.survey
-        finding = replace(finding, case=replace(finding.case, past=survey.past))
+        finding = replace(finding, case=replace(finding.case, log=survey.log))
         request = self.request
         request = request if request and request.run_id == finding.case.run.run_id else None
-        cancelling = {a.run_id for a in survey.past.open if a.owes_resend and a.under_way}
+        cancelling = {a.run_id for a in survey.log.open if a.owes_resend and a.under_way}
         facts = Facts(
             only_some_workspaces=bool(self.settings.workspaces),
             resends_waiting=len(sweep.resends_waiting | cancelling),
@@ -220,32 +220,34 @@ class Sweeper:
 
         intent = decisions[0].intent
         if self._stopping:
-            return [Decision(intent, Hold(Code.BUSY, "watchdogd is stopping."))]
+            return [Decision(intent, Hold(HoldCode.BUSY, "watchdogd is stopping."))]
 
-        from watchdogd.actions.workers import Workers
+        from watchdogd.actions.launcher import Launcher
 
-        self._workers = self._workers or Workers(self.ledger, self.wake.set)
+        self._workers = self._workers or Launcher(self.ledger, self.wake.set)
         # A person may cancel a run that is not silent, and then its activity is no news.
-        force = bool(request and intent.name is Step.CANCEL and finding.kind is not Kind.STUCK_RUN)
+        force = bool(
+            request and intent.name is ActionName.CANCEL and finding.kind is not Kind.STUCK_RUN
+        )
         known_as: Json = self.teller.known_as(shown) | {"actions": []}
         jsonl_stores = [store.path for store in survey.stores if store.jsonl]
         try:
             action_id = self._workers.start(
-                intent, finding, known_as, survey.past, jsonl_stores, self.settings, force=force
+                intent, finding, known_as, survey.log, jsonl_stores, self.settings, force=force
             )
         except LedgerError as error:
             sweep.ledger_error = str(error)
             return decide(finding, survey, replace(facts, ledger_error=str(error)), request, None)
         if action_id is None:
             self.wake.set()
-            return [Decision(intent, Hold(Code.BUSY, "Another watchdogd has just acted."))]
+            return [Decision(intent, Hold(HoldCode.BUSY, "Another watchdogd has just acted."))]
         self.own.add(action_id)
-        survey.past = Past([*survey.past.actions, replace(intent, id=action_id)])
+        survey.log = ActionLog([*survey.log.actions, replace(intent, id=action_id)])
         return []
 
 
 def _waits_its_turn(finding: Finding, decision: Decision) -> bool:
-    owed = finding.kind is Kind.INTERRUPTED_RUN and decision.intent.name is Step.RESEND
+    owed = finding.kind is Kind.INTERRUPTED_RUN and decision.intent.name is ActionName.RESEND
     return owed and decision.hold is not None and decision.hold.code in _PASSING
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from watchdogd.core.action_log import Action
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Kind, Level
-from watchdogd.core.gate import Code
+from watchdogd.core.gate import HoldCode
 from watchdogd.core.model import ACTIVE, Status
 from watchdogd.core.outage import output_since
-from watchdogd.core.past import Action
 from watchdogd.core.report import Json, action_json
 from watchdogd.core.text import iso
 from watchdogd.ledger import Ledger
@@ -70,7 +70,7 @@ class Teller:
         self.ledger_error = None
         current = {finding["id"]: finding for finding in reversed(findings)}
         # While an action is under way its run is between states, and none of them is news.
-        changing = {action.run_id for action in survey.past.open if action.under_way}
+        changing = {action.run_id for action in survey.log.open if action.under_way}
         self._stores(survey)
         self._acted(survey, findings, [a for a in actions if a.run_id not in changing])
         for standing in list(self._standing.values()):
@@ -113,7 +113,9 @@ class Teller:
 
     @staticmethod
     def _new_holds(standing: _Standing, holds: list[Json]) -> list[Json]:
-        keyed = {(h["run_id"], h["name"], h["hold"]): h for h in holds if h["hold"] != Code.BUSY}
+        keyed = {
+            (h["run_id"], h["name"], h["hold"]): h for h in holds if h["hold"] != HoldCode.BUSY
+        }
         new = [hold for key, hold in keyed.items() if key not in standing.holds]
         standing.holds |= keyed.keys()
         return new
@@ -178,7 +180,7 @@ class Teller:
 
 
 def _taken(survey: Survey, run_id: str) -> list[Json]:
-    ended = [action for action in survey.past.on(run_id) if action.progress]
+    ended = [action for action in survey.log.on(run_id) if action.progress]
     return [action_json(action) for action in ended[-MAX_ACTIONS_LISTED:]]
 
 

@@ -10,10 +10,10 @@ from socketserver import TCPServer
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import UsageError
 from watchdogd.core.findings import Kind, Level
 from watchdogd.core.model import ENDED, Status
-from watchdogd.core.past import Outcome, Step
 from watchdogd.core.report import Json
 from watchdogd.sweep.sweeper import Sweep
 
@@ -52,7 +52,7 @@ class Metrics:
             registry=registry,
         )
         # A counter that appears at 1 has no increase for an alert to see.
-        for step in Step:
+        for step in ActionName:
             for outcome in Outcome:
                 self._actions.labels(step, outcome)
         for status in ENDED:

@@ -9,22 +9,22 @@ from contextlib import suppress
 from dataclasses import replace
 
 from watchdogd.actions.ending import end
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
-from watchdogd.core.gate import Code
+from watchdogd.core.gate import HoldCode
 from watchdogd.core.model import STOPPED, Run, Status, Store
 from watchdogd.core.owners import UNOBSERVED
-from watchdogd.core.past import Outcome, Step
 from watchdogd.core.report import finding_json
 from watchdogd.core.rules import LET_GO_WITHIN
 from watchdogd.core.settings import Override
 from watchdogd.core.text import short, span
-from watchdogd.daemon.brood import Brood
-from watchdogd.daemon.clock_watch import ClockWatch
-from watchdogd.daemon.passthrough import STOPS, SignalRelay, release_inherited_files
+from watchdogd.modes.clock_watch import ClockWatch
+from watchdogd.modes.run.family import Family
+from watchdogd.modes.run.passthrough import STOPS, SignalRelay, release_inherited_files
+from watchdogd.modes.scan import Scanner
 from watchdogd.owners import bridges
 from watchdogd.owners.processes import PROGRAM_MARK
-from watchdogd.sweep.scan import Scanner
 from watchdogd.sweep.survey import Survey
 from watchdogd.sweep.sweeper import Sweep, Sweeper
 
@@ -40,7 +40,7 @@ class Supervisor:
         self._named = () if settings.stores_are_default else settings.stores
         self._clock = ClockWatch()
         self._status_if_ended = BLOCKED
-        self._holds_told: set[tuple[str, Code]] = set()
+        self._holds_told: set[tuple[str, HoldCode]] = set()
         budgets = {} if linger is None else {"linger": linger}
         self._override(policy={"blocked_owner": "run"}, budgets=budgets)
         sweeper.adopts = False
@@ -62,14 +62,14 @@ class Supervisor:
             return 127 if isinstance(error, FileNotFoundError) else 126
         signals.relay_to(self._child)
         release_inherited_files()
-        self._brood = Brood(self._child.pid, mark, born_at)
-        self._brood.look()
+        self._family = Family(self._child.pid, mark, born_at)
+        self._family.look()
         threading.Thread(target=self._await_child, daemon=True).start()
         try:
             status = self._watch()
             if signals.stopping:
                 # A Python program that dies of a signal does not end its bridge.
-                end(lambda: [*filter(bridges.is_abandoned, self._brood.members())])
+                end(lambda: [*filter(bridges.is_abandoned, self._family.members())])
             else:
                 self._tidy_up(lambda: signals.stopping)
                 status = next((-each for each in signals.received if each in STOPS), status)
@@ -97,29 +97,33 @@ class Supervisor:
         with suppress(LedgerError):
             while sweeper.own:
                 working, past = sweeper.working, sweeper.ledger.past()
-                ours = [a for a in past.actions if a.id in sweeper.own and a.name is Step.TERMINATE]
+                ours = [
+                    a
+                    for a in past.actions
+                    if a.id in sweeper.own and a.name is ActionName.TERMINATE
+                ]
                 if not working or not any(action.open for action in ours):
                     return any(a.committed and a.outcome is not Outcome.CALLED_OFF for a in ours)
                 sweeper.wake.wait(POLL)
         return False
 
     def _sweep(self) -> Sweep:
-        sweeper, brood, now = self._sweeper, self._brood, time.time()
-        brood.look()
+        sweeper, family, now = self._sweeper, self._family, time.time()
+        family.look()
         if self._clock.has_jumped():
             sweeper.clock_stepped(now := time.time())
-        sweeper.reconfigure(replace(sweeper.settings, stores=(*brood.stores, *self._named)))
+        sweeper.reconfigure(replace(sweeper.settings, stores=(*family.stores, *self._named)))
         sweeper.surveyor.only = self._is_ours
         sweeper.surveyor.pinned = {
             path: frozenset(
-                r.run_id for (at, _), r in brood.runs.items() if at == path and _unreleased(r)
+                r.run_id for (at, _), r in family.runs.items() if at == path and _unreleased(r)
             )
-            for path in brood.stores
+            for path in family.stores
         }
         return sweeper.sweep(now)
 
     def _is_ours(self, store: Store, run: Run) -> bool:
-        return self._sweeper.resent(run.run_id) or self._brood.owns(store, run)
+        return self._sweeper.resent(run.run_id) or self._family.owns(store, run)
 
     def _blocked(self, survey: Survey) -> tuple[Finding, int] | None:
         """Why the program is to be ended, and the exit status that it then gets."""
@@ -130,7 +134,7 @@ class Supervisor:
 
     def _outstaying(self, survey: Survey) -> tuple[Finding, int] | None:
         """The same, for --linger."""
-        runs, linger, settings = self._brood.runs, self._linger, self._sweeper.settings
+        runs, linger, settings = self._family.runs, self._linger, self._sweeper.settings
         if linger is None or not runs:
             return None
         if any(run.active or run.ended_within(linger, survey.now) for run in runs.values()):
@@ -140,16 +144,16 @@ class Supervisor:
         finished = set(last.values()) == {Status.FINISHED}
         how = "finished" if finished else "ended, not all of them well,"
         store = next((store for store in survey.stores if store.path == path), Store(path))
-        rules = settings.rules_for(run.folder)
-        case = Case(run, store, UNOBSERVED, rules, survey.past, settings.lookback, survey.now)
+        rules = settings.for_workspace(run.folder)
+        case = Case(run, store, UNOBSERVED, rules, survey.log, settings.lookback, survey.now)
         reason = f"Its runs {how} over {span(linger)} ago."
         return Finding(Kind.LINGERING_OWNER, case, reason, Level.NOTICE), 0 if finished else BLOCKED
 
     def _end_program(self, finding: Finding, status: int, sweep: Sweep) -> None:
         """As any action is taken: through the gate, recorded first, and after another look."""
         sweeper, survey = self._sweeper, sweep.survey
-        under_way = any(a.under_way and a.id in sweeper.own for a in survey.past.open)
-        if under_way or (program := self._brood.program(survey.stores)) is None:
+        under_way = any(a.under_way and a.id in sweeper.own for a in survey.log.open)
+        if under_way or (program := self._family.program(survey.stores)) is None:
             return
         case = sweeper.surveyor.with_other_work(finding.case, survey, program)
         finding = replace(finding, case=case, program=program)
@@ -158,7 +162,7 @@ class Supervisor:
         if hold is None:
             self._status_if_ended = status
             self._say(f"{why}; ending the program.")
-        elif hold.code is Code.DRY_RUN and not sweeper.settings.dry_run:
+        elif hold.code is HoldCode.DRY_RUN and not sweeper.settings.dry_run:
             sweeper.start_recording()
         elif (key := (case.run.run_id, hold.code)) not in self._holds_told:
             self._holds_told.add(key)
@@ -177,7 +181,7 @@ def _unreleased(run: Run) -> bool:
 
 def _stays_blocked(case: Case) -> bool:
     run = case.run
-    if run.status not in STOPPED or not run.is_latest or case.past.maker(run.run_id):
+    if run.status not in STOPPED or not run.is_latest or case.log.resend_behind(run.run_id):
         return False
     # With no events there is no sign of letting go; with new ones the program is not blocked.
     if run.trace.seq is None or run.output_after_end:

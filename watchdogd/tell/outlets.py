@@ -7,7 +7,7 @@ from watchdogd.core.report import Json
 from watchdogd.core.settings import Settings
 
 if TYPE_CHECKING:
-    from watchdogd.notify import Notifier
+    from watchdogd.tell.notify import Notifier
 
 Show = Callable[[Json, list[Json]], None]
 """Takes an event, and those of its finding's actions that are new."""
@@ -23,7 +23,7 @@ class Outlets:
         """Raises ConfigError, and then nothing has changed."""
         notifier = None
         if (settings.notify.urls or settings.notify.command) and not settings.dry_run:
-            from watchdogd.notify import Notifier
+            from watchdogd.tell.notify import Notifier
 
             notifier = Notifier(settings, self._warning)
         if self._notifier:

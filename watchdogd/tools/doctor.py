@@ -18,7 +18,7 @@ from watchdogd.owners import locks, processes
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Source
-from watchdogd.sweep.outlets import Outlets
+from watchdogd.tell.outlets import Outlets
 
 TESTED_SDKS = ("1.1.0",)
 KEEPALIVE, KEEPALIVE_WANTED = "/proc/sys/net/ipv4/tcp_keepalive_time", 300
@@ -179,7 +179,7 @@ def _resend(flags: config.Flags, settings: Settings) -> Iterator[Check]:
         cure = "Set it, or choose a policy other than resend."
         yield from (Check("resend", "fail", mistake, cure) for mistake in error.mistakes)
     else:
-        has_key = settings.rules.resend.api_key_file in settings.api_keys
+        has_key = settings.general.resend.api_key_file in settings.api_keys
         yield Check(
             "resend",
             "ok",
@@ -209,7 +209,7 @@ def _keepalive(sources: list[Source]) -> Iterator[Check]:
 
 
 def _probe(settings: Settings, model: str) -> Check:
-    key = settings.api_keys.get(settings.rules.resend.api_key_file)
+    key = settings.api_keys.get(settings.general.resend.api_key_file)
     if key is None:
         return Check(
             "probe", "fail", "There is no API key.", "Set CURSOR_API_KEY or resend.api_key_file."

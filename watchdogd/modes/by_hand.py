@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from watchdogd import config
 from watchdogd.core import plan
+from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import ConfigError, UsageError
 from watchdogd.core.findings import Kind
 from watchdogd.core.owners import Sighting
-from watchdogd.core.past import Outcome, Step
 from watchdogd.core.plan import Request
 from watchdogd.core.text import short
-from watchdogd.sweep.scan import Scan, Scanner
+from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.sweep.sweeper import Sweeper
 
 
@@ -62,13 +62,15 @@ def _require_reason(sweeper: Sweeper, request: Request) -> None:
     finding = next((f for f in survey.findings if f.case.run.run_id == request.run_id), None)
     if case is None:
         return
-    if request.step is Step.RESEND and (mistakes := config.resend_mistakes(case.rules.resend)):
+    if request.step is ActionName.RESEND and (
+        mistakes := config.resend_mistakes(case.settings.resend)
+    ):
         raise ConfigError(mistakes)
     name, status = short(request.run_id), case.run.status
     more_to_do = finding and finding.kind is Kind.INTERRUPTED_RUN and plan.steps(finding, request)
-    if request.step is Step.CANCEL and not case.run.active and not more_to_do:
+    if request.step is ActionName.CANCEL and not case.run.active and not more_to_do:
         raise UsageError(f"{name} has already ended, as {status}; there is nothing to cancel.")
-    if request.step is Step.RESEND and case.run.work_is_done and not request.even_if_healthy:
+    if request.step is ActionName.RESEND and case.run.work_is_done and not request.even_if_healthy:
         raise UsageError(
             f"The model had finished the turn of {name}, so a resend would do its work twice. "
             "To resend it anyway, add --even-if-healthy."

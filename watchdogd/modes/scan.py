@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.findings import Finding, Kind, Level
-from watchdogd.core.gate import Code, Hold
+from watchdogd.core.gate import Hold, HoldCode
 from watchdogd.core.model import Status
-from watchdogd.core.past import Action, Outcome, Step
 from watchdogd.core.report import VERSION, Json, action_json, healthy_json, store_json
 from watchdogd.sweep.sweeper import Sweep, Sweeper
 
 WAITS_AT_MOST = 30.0
 """For a backoff, or for another watchdogd's action, before leaving it to the next scan."""
 _CREATION_TAKES = 0.3
-_TRIED = Hold(Code.NEXT_SCAN, "This scan has tried once; the next one tries again.")
-_LATER = Hold(Code.NEXT_SCAN, "It came up during this scan, and is left to the next one.")
+_TRIED = Hold(HoldCode.NEXT_SCAN, "This scan has tried once; the next one tries again.")
+_LATER = Hold(HoldCode.NEXT_SCAN, "It came up during this scan, and is left to the next one.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,15 +67,15 @@ class Scanner:
         return sweep
 
     def _own(self, sweep: Sweep) -> list[Action]:
-        return [action for action in sweep.survey.past.actions if action.id in self._sweeper.own]
+        return [action for action in sweep.survey.log.actions if action.id in self._sweeper.own]
 
-    def _limit(self, step: Step, finding: Finding) -> Hold | None:
-        past, run_id, own = finding.case.past, finding.case.run.run_id, self._sweeper.own
+    def _limit(self, step: ActionName, finding: Finding) -> Hold | None:
+        past, run_id, own = finding.case.log, finding.case.run.run_id, self._sweeper.own
         if any(action.id in own and not action.open for action in past.on(run_id, step)):
             return _TRIED
-        maker = past.maker(run_id)
-        if maker and maker.id in own:
-            return _LATER if step is Step.RESEND else None
+        resend = past.resend_behind(run_id)
+        if resend and resend.id in own:
+            return _LATER if step is ActionName.RESEND else None
         return None if self._first is None or run_id in self._first else _LATER
 
     def _result(self, first: Sweep, last: Sweep, healthy_too: bool) -> Scan:
@@ -124,9 +124,9 @@ def _key(finding: Json) -> tuple[str | None, str]:
 
 
 def _lifts_soon(hold: Hold, sweep: Sweep) -> bool:
-    if hold.code is Code.BACKOFF and hold.until:
+    if hold.code is HoldCode.BACKOFF and hold.until:
         return hold.until - sweep.survey.now <= WAITS_AT_MOST
-    return hold.code is Code.BUSY
+    return hold.code is HoldCode.BUSY
 
 
 def _nothing_at(root: str) -> Json:
@@ -141,7 +141,7 @@ def _exit_status(stores: list[Json], last: Sweep, own: list[Action]) -> int:
     if (
         any(store["error"] for store in stores)
         or any(action.outcome in (Outcome.FAILED, None) for action in own)
-        or any(hold.code in (Code.READ_ONLY, Code.LEDGER) for hold in last.holds)
+        or any(hold.code in (HoldCode.READ_ONLY, HoldCode.LEDGER) for hold in last.holds)
     ):
         return 3
     unfinished = any(a.new_run_id and a.new_run_status != Status.FINISHED for a in own)

@@ -16,15 +16,15 @@ from watchdogd.core.findings import Level
 from watchdogd.core.gate import RECOVERY
 from watchdogd.core.settings import HOUR, Notify, Settings
 from watchdogd.core.text import count, scrub, span
-from watchdogd.daemon import systemd
-from watchdogd.daemon.clock_watch import ClockWatch
-from watchdogd.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
-from watchdogd.daemon.heartbeat import Heartbeat
-from watchdogd.sweep.outlets import Outlets
+from watchdogd.modes.clock_watch import ClockWatch
+from watchdogd.modes.daemon import systemd
+from watchdogd.modes.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
+from watchdogd.modes.daemon.heartbeat import Heartbeat
 from watchdogd.sweep.sweeper import Sweep, Sweeper
+from watchdogd.tell.outlets import Outlets
 
 if TYPE_CHECKING:
-    from watchdogd.daemon.metrics import Metrics
+    from watchdogd.tell.metrics import Metrics
 
 FASTEST_POLL = 0.1
 """Any faster, and we would take CPU from the programs that we watch."""
@@ -124,7 +124,7 @@ class Daemon:
 
     def _listen(self) -> None:
         if address := self._settings.listen:
-            from watchdogd.daemon.metrics import Metrics, serve
+            from watchdogd.tell.metrics import Metrics, serve
 
             self._metrics = Metrics()
             self._metrics.config_error.set(self._config_refused)
@@ -136,7 +136,7 @@ class Daemon:
             self._say(f"Serving /metrics and /healthz on {address[0]}:{port}.")
 
     def _announce(self, lead: str) -> None:
-        settings, policy = self._settings, self._settings.rules.policy
+        settings, policy = self._settings, self._settings.general.policy
         choices = ", ".join(
             f"{key} {policy.choice(key)}" for key in ("stuck", "orphaned", "failed")
         )

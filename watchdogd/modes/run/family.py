@@ -18,7 +18,7 @@ from watchdogd.stores.discovery import INDEX
 _NAMES = frozenset({INDEX, CHECKPOINTS})
 
 
-class Brood:
+class Family:
     def __init__(self, child: int, mark: str, born_at: float) -> None:
         self._child, self._mark, self._born_at = child, mark, born_at
         self._members: dict[int, Process] = {}

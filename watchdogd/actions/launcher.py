@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from watchdogd.actions.order import Order
+from watchdogd.core.action_log import Action, ActionLog, ActionName
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding
 from watchdogd.core.owners import Owner, Program
-from watchdogd.core.past import Action, Past, Step
 from watchdogd.core.report import Json
 from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
@@ -53,7 +53,7 @@ def _described(program: Program) -> Json:
     }
 
 
-class Workers:
+class Launcher:
     def __init__(self, ledger: Ledger, wake: Callable[[], None]) -> None:
         self._ledger = ledger
         self._wake = wake
@@ -70,7 +70,7 @@ class Workers:
         intent: Action,
         finding: Finding,
         shown: Json,
-        seen: Past,
+        seen: ActionLog,
         jsonl_stores: list[str],
         settings: Settings,
         *,
@@ -90,8 +90,8 @@ class Workers:
             action_id = self._ledger.intend(replace(intent, claim=claim), shown, seen)
             if action_id is not None:
                 case = finding.case
-                resend = case.rules.resend
-                is_resend = intent.name is Step.RESEND
+                resend = case.settings.resend
+                is_resend = intent.name is ActionName.RESEND
                 order = Order(
                     step=intent.name,
                     action_id=action_id,
@@ -100,11 +100,11 @@ class Workers:
                     store=intent.store,
                     run_id=intent.run_id,
                     bridge_timeout=settings.bridge_timeout,
-                    mark=None if force else case.run.mark,
+                    mark=None if force else case.run.fingerprint,
                     owner_gone=case.evidence.owner is Owner.GONE,
                     owner=intent.owner,
                     judged_at=case.now,
-                    linger=case.rules.budgets.linger,
+                    linger=case.settings.budgets.linger,
                     cwd=case.run.program_cwd,
                     jsonl_stores=jsonl_stores,
                     program=_described(finding.program) if finding.program else None,

@@ -8,7 +8,7 @@ from enum import StrEnum
 from watchdogd.core.settings import PolicyKey
 
 
-class Step(StrEnum):
+class ActionName(StrEnum):
     CANCEL = "cancel"
     TERMINATE = "terminate"
     RESEND = "resend"
@@ -28,7 +28,7 @@ class Action:
     run_id: str
     agent_id: str
     store: str
-    name: Step
+    name: ActionName
     attempt: int
     """Counts the tries of this step on this run, those that came to nothing included."""
     started_at: float
@@ -75,54 +75,56 @@ class Action:
         return self.open and self.new_run_id is None
 
 
-class Past:
+class ActionLog:
     def __init__(self, actions: Iterable[Action] = ()) -> None:
         self.actions = list(actions)
         self.last_id = max((action.id for action in self.actions), default=0)
         self.open = [action for action in self.actions if action.open]
         self._by_run: defaultdict[str, list[Action]] = defaultdict(list)
-        self._makers: dict[str, Action] = {}
+        self._resends: dict[str, Action] = {}
         for action in self.actions:
             self._by_run[action.run_id].append(action)
             if action.new_run_id:
-                self._makers[action.new_run_id] = action
+                self._resends[action.new_run_id] = action
 
-    def on(self, run_id: str, step: Step | None = None) -> list[Action]:
+    def on(self, run_id: str, step: ActionName | None = None) -> list[Action]:
         return [action for action in self._by_run.get(run_id, ()) if step in (None, action.name)]
 
-    def done(self, run_id: str, step: Step) -> Action | None:
+    def done(self, run_id: str, step: ActionName) -> Action | None:
         return next((a for a in reversed(self.on(run_id, step)) if a.outcome is Outcome.DONE), None)
 
-    def maker(self, run_id: str) -> Action | None:
+    def resend_behind(self, run_id: str) -> Action | None:
         """The resend that started this run."""
-        return self._makers.get(run_id)
+        return self._resends.get(run_id)
 
     def attempts_used(self, run_id: str) -> int:
         """How many resends led to this run. One that our own shutdown cut short is not counted."""
-        maker = self.maker(run_id)
-        return maker.depth - (maker.stopped_by == "shutdown") if maker else 0
+        resend = self.resend_behind(run_id)
+        return resend.depth - (resend.stopped_by == "shutdown") if resend else 0
 
     def chain(self, run_id: str) -> list[str]:
         """The runs that resends link to this one, oldest first."""
         runs = [run_id]
-        while (maker := self.maker(runs[0])) and maker.run_id not in runs:
-            runs.insert(0, maker.run_id)
-        while (resend := self.done(runs[-1], Step.RESEND)) and resend.new_run_id not in runs:
+        while (resend := self.resend_behind(runs[0])) and resend.run_id not in runs:
+            runs.insert(0, resend.run_id)
+        while (resend := self.done(runs[-1], ActionName.RESEND)) and resend.new_run_id not in runs:
             runs.append(resend.new_run_id or "")
         return runs
 
     def interruption(self, run_id: str) -> Action | None:
         """The action of ours that cancelled this run, if one did."""
-        maker = self.maker(run_id)
-        if maker and maker.stopped_by == "shutdown":
-            return maker
-        return self.done(run_id, Step.CANCEL)
+        resend = self.resend_behind(run_id)
+        if resend and resend.stopped_by == "shutdown":
+            return resend
+        return self.done(run_id, ActionName.CANCEL)
 
     def owes_resend(self, run_id: str) -> bool:
         cancel = self.interruption(run_id)
-        if cancel is None or self.done(run_id, Step.RESEND):
+        if cancel is None or self.done(run_id, ActionName.RESEND):
             return False
-        return cancel.owes_resend or any(a.owes_resend for a in self.on(run_id, Step.TERMINATE))
+        return cancel.owes_resend or any(
+            a.owes_resend for a in self.on(run_id, ActionName.TERMINATE)
+        )
 
     def followed(self) -> dict[str, frozenset[str]]:
         """By store, the runs that matter however long ago they ended."""

@@ -1,0 +1,1 @@
+"""`watchdogd run`: one program, watched for as long as it lives."""

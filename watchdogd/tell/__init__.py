@@ -1,0 +1,1 @@
+"""The last stage of a sweep: the log, the history, notifications and metrics."""
