@@ -3,9 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import ROOT
 from watchdogd import config
-from watchdogd.config import schema, values
+from watchdogd.config import schema
+from watchdogd.config.template import template as commented_config
+from watchdogd.core import values
 from watchdogd.core.errors import ConfigError
 
 
@@ -178,7 +179,7 @@ def test_only_an_acting_policy_is_warned_of_a_short_idle_budget(load):
 
 
 def test_the_commented_config_has_every_key_and_the_true_defaults(load):
-    template = (ROOT / "watchdogd/templates/config.toml").read_text()
+    template = commented_config()
     for key in schema.keys(schema.TOP):
         assert f"\n#{key.rpartition('.')[2]} = " in template
     everything = re.sub(r"(?m)^#(?=\S)", "", template)

@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from watchdogd.actions.order import Order
+from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action, ActionLog, ActionName
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding
 from watchdogd.core.owners import Owner, Program
 from watchdogd.core.report import Json
-from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.owners.processes import WORKER_MARK
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from watchdogd.actions import home, outcomes
 from watchdogd.actions.ending import end_leftovers
+from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Owner
-from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.owners import processes
 from watchdogd.owners.holders import Owners

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from watchdogd import config
 from watchdogd.cli import log, options, streams
-from watchdogd.config import values
+from watchdogd.core import values
 from watchdogd.core.errors import UsageError
 from watchdogd.core.report import VERSION, Json
 from watchdogd.core.text import printable

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from watchdogd import config
 from watchdogd.cli import options, streams
+from watchdogd.config.template import template
 from watchdogd.core.errors import UsageError, WatchdogError
 from watchdogd.core.text import printable
 
@@ -22,7 +23,7 @@ def init(what: str, path: str | None, *, system: bool, timer: bool, lang: str | 
         )
     if what == "config":
         target = _file(path or config.config_path(options.flags()), "config.toml")
-        files = {target: (PACKAGE / "templates/config.toml").read_text()}
+        files = {target: template()}
         steps = ["Edit it, then check it with `watchdogd doctor`."]
     elif what == "guard":
         files, steps = _guard(path, lang)

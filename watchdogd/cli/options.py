@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from watchdogd import config
-from watchdogd.config import values
+from watchdogd.core import values
 
 F = TypeVar("F", bound=Callable[..., Any])
 

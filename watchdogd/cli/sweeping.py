@@ -8,11 +8,11 @@ from functools import partial
 
 from watchdogd import config
 from watchdogd.cli import log, options, streams
+from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import ActionName
 from watchdogd.core.errors import WatchdogError
 from watchdogd.core.plan import Request
 from watchdogd.core.report import Json
-from watchdogd.core.settings import Settings
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.stores.fleet import Fleet

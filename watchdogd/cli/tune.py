@@ -18,8 +18,7 @@ from watchdogd.cli.page import Page, homely, plain
 from watchdogd.core.errors import StoreError
 from watchdogd.core.model import Status
 from watchdogd.core.report import VERSION, Json
-from watchdogd.core.settings import MINUTE
-from watchdogd.core.text import count, printable, short, span
+from watchdogd.core.text import MINUTE, count, printable, short, span
 from watchdogd.core.trace import Trace
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.source import Source, of_history

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from watchdogd.config import sources
-from watchdogd.config.schema import RULES, TOP, WORKSPACE, Checker
+from watchdogd.config.schema import TOP, WORKSPACE, Checker
+from watchdogd.config.settings import Notify, Override, Settings
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.settings import MINUTE, Notify, Override, Resend, RunSettings, Settings
-from watchdogd.core.text import span
+from watchdogd.core.settings import Resend, RunSettings
+from watchdogd.core.text import MINUTE, span
+from watchdogd.core.values import TypedPath
 
 SDK_RETRIES_TAKE = 7 * MINUTE
 CREDENTIAL = "cursor-api-key"
@@ -55,10 +57,10 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
     """
     checker = Checker()
     settings = _with_api_keys(_read(flags, checker))
-    for path, rules in settings.every_variant().items():
-        if resends and "resend" in rules.policy.choices:
+    for path, variant in settings.every_variant().items():
+        if resends and "resend" in variant.policy.choices:
             place = f"[[workspace]] {path}: " if path else ""
-            checker.mistakes += [place + mistake for mistake in resend_mistakes(rules.resend)]
+            checker.mistakes += [place + mistake for mistake in resend_mistakes(variant.resend)]
     if checker.mistakes:
         raise ConfigError(list(dict.fromkeys(checker.mistakes)))
     return settings
@@ -82,18 +84,18 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         _merge(merged, _parse(table, where, base, checker))
 
     overrides = [Override(entry.pop("path"), entry) for entry in merged.pop("workspace", [])]
-    rules = RunSettings().changed({name: merged.pop(name, {}) for name in (*RULES, "errors")})
+    general = RunSettings().changed({name: merged.pop(name, {}) for name in RunSettings._fields})
     if flags.action:
         forced = {"policy": _forced_policy(flags.action)}
-        rules = rules.changed(forced)
+        general = general.changed(forced)
         overrides += [Override("*", forced)] if overrides else []
     default_state_dir = os.path.join(_xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
     return Settings(
-        stores=merged.get("stores") or (os.path.expanduser("~/.cursor/projects"),),
-        stores_are_default=not merged.pop("stores", None),
+        stores_are_default=not merged.get("stores"),
+        stores=merged.pop("stores", None) or (os.path.expanduser("~/.cursor/projects"),),
         state_dir=merged.pop("state_dir", None) or default_state_dir,
         notify=Notify(**merged.pop("notify", {})),
-        general=rules,
+        general=general,
         overrides=tuple(overrides),
         workspaces=tuple(os.path.realpath(os.path.expanduser(each)) for each in flags.workspaces),
         dry_run=flags.dry_run,
@@ -131,32 +133,29 @@ def _tables(
 
 def _parse(table: dict[str, Any], where: str, base: str, checker: Checker) -> dict[str, Any]:
     entries = table.pop("workspace", [])
-    parsed = _anchored(checker.check(table, TOP, where), base)
+    parsed: dict[str, Any] = _anchored(checker.check(table, TOP, where), base)
     parsed["workspace"] = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
         place = f"{where}: [[workspace]] {number}"
         if not isinstance(entry, dict) or "path" not in entry:
             checker.mistakes.append(f'{place}: needs a path, such as path = "/srv/ci/*"')
         if isinstance(entry, dict) and "path" in (own := checker.check(entry, WORKSPACE, place)):
+            own["path"] = own["path"] if own["path"].startswith("*") else TypedPath(own["path"])
             parsed["workspace"].append(_anchored(own, base))
     return parsed
 
 
-def _anchored(parsed: dict[str, Any], base: str) -> dict[str, Any]:
-    def anchor(path: str) -> str:
-        return os.path.abspath(os.path.join(base, path))
-
-    if "stores" in parsed:
-        parsed["stores"] = tuple(map(anchor, parsed["stores"]))
-    if "state_dir" in parsed:
-        parsed["state_dir"] = anchor(parsed["state_dir"])
-    if "path" in parsed and not parsed["path"].startswith("*"):
-        parsed["path"] = anchor(parsed["path"])
-    if "api_key_file" in parsed.get("resend", {}):
-        parsed["resend"]["api_key_file"] = anchor(parsed["resend"]["api_key_file"])
-    if "dirs" in parsed.get("resend", {}):
-        parsed["resend"]["dirs"] = tuple(map(anchor, parsed["resend"]["dirs"]))
-    return parsed
+def _anchored(parsed: Any, base: str) -> Any:
+    """With every path in it made absolute."""
+    match parsed:
+        case TypedPath():
+            return os.path.abspath(os.path.join(base, os.path.expanduser(parsed)))
+        case tuple():
+            return tuple(_anchored(each, base) for each in parsed)
+        case dict():
+            return {name: _anchored(each, base) for name, each in parsed.items()}
+        case _:
+            return parsed
 
 
 def _merge(into: dict[str, Any], stronger: Mapping[str, Any]) -> None:
@@ -193,7 +192,10 @@ def _read_key(file: str | None) -> str:
 def _with_api_keys(settings: Settings) -> Settings:
     """Keys are read even where none is needed, so that every output can hide them."""
     keys: dict[str | None, str] = {}
-    for file in {None, *(rules.resend.api_key_file for rules in settings.every_variant().values())}:
+    for file in {
+        None,
+        *(variant.resend.api_key_file for variant in settings.every_variant().values()),
+    }:
         with suppress(ValueError):
             keys[file] = _read_key(file)
     return replace(settings, api_keys=keys)

@@ -1,77 +1,22 @@
-"""Every config key with its parser, and checking a table against them."""
+"""Checking a table against the config keys, which are the fields of the settings."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from watchdogd.config import values
-from watchdogd.config.values import Parser, choice, duration, list_of, positive_duration
+from watchdogd.config.settings import Notify, Settings
+from watchdogd.core import values
+from watchdogd.core.settings import AnyName, Budgets, Errors, Key, Policy, Resend, keys_of
 from watchdogd.core.text import clip
 
-
-class AnyName(NamedTuple):
-    """A table whose keys the user chooses."""
-
-    parser: Parser
-    fold_case: bool = False
-
-
 Schema = Mapping[str, Any]
+"""By name: a `Key`, or the schema of a section."""
 
-_ACTION = choice("report", "cancel", "resend")
-RULES: Schema = {
-    "budgets": {
-        "idle": positive_duration,
-        "first_output": positive_duration,
-        "orphaned": duration,
-        "slow_call": positive_duration,
-        "no_progress": positive_duration,
-        "linger": duration,
-        "calls": AnyName(positive_duration, fold_case=True),
-    },
-    "policy": {
-        "stuck": _ACTION,
-        "orphaned": _ACTION,
-        "failed": choice("report", "resend"),
-        "blocked_owner": choice("report", "terminate"),
-        "act_after": duration,
-        "max_actions": values.whole_number(0),
-    },
-    "resend": {
-        "tools": values.tools,
-        "api_key_file": values.path,
-        "prompt": values.text,
-        "sandbox": values.boolean,
-        "auto_review": values.boolean,
-        "dirs": list_of(values.path),
-        "setting_sources": values.setting_sources,
-        "disallowed_tools": values.tool_names,
-        "mcp_servers": AnyName(values.mcp_server),
-        "beside_owner": values.boolean,
-        "wait": duration,
-        "attempts": values.whole_number(0),
-        "backoff": duration,
-        "max_backoff": duration,
-        "capacity_span": duration,
-        "cooldown": duration,
-        "max_duration": positive_duration,
-        "concurrency": values.whole_number(1),
-    },
+OVERRIDABLE = {"budgets": Budgets, "policy": Policy, "resend": Resend}
+SECTIONS = OVERRIDABLE | {"errors": Errors, "notify": Notify}
+TOP: Schema = keys_of(Settings) | {name: keys_of(section) for name, section in SECTIONS.items()}
+WORKSPACE: Schema = {name: TOP[name] for name in OVERRIDABLE} | {
+    "path": Key(values.text, "", None, secret=False)
 }
-TOP: Schema = {
-    "stores": list_of(values.path),
-    "state_dir": values.path,
-    "poll": positive_duration,
-    "lookback": positive_duration,
-    "keep_history": positive_duration,
-    "bridge_timeout": positive_duration,
-    "listen": values.address,
-    **RULES,
-    "errors": {"transient": list_of(values.phrase), "permanent": list_of(values.phrase)},
-    "notify": {"urls": list_of(values.text), "command": values.command, "details": values.boolean},
-}
-WORKSPACE: Schema = {"path": values.path, **RULES}
-# A wrong value under these keys may be a secret, so it is not repeated in the message.
-_PRIVATE = ("notify.", "resend.api_key_file", "resend.mcp_servers")
 
 
 def keys(schema: Schema, prefix: str = "") -> list[str]:
@@ -98,7 +43,7 @@ class Checker:
             key, kind = prefix + name, schema.get(name)
             if kind is None:
                 self.mistakes.append(f"{where}: {key}: unknown key{_hint(key, root)}")
-            elif not isinstance(kind, dict | AnyName):
+            elif isinstance(kind, Key) and not isinstance(kind.parser, AnyName):
                 parsed |= self._value(name, value, kind, where, key)
             elif not isinstance(value, dict):
                 example = next(iter(kind)) if isinstance(kind, dict) else "NAME"
@@ -108,18 +53,19 @@ class Checker:
             else:
                 parsed[name] = {}
                 for entry, each in value.items():
-                    folded = entry.lower() if kind.fold_case else entry
-                    parsed[name] |= self._value(folded, each, kind.parser, where, f"{key}.{entry}")
+                    folded = entry.lower() if kind.parser.fold_case else entry
+                    parsed[name] |= self._value(folded, each, kind, where, f"{key}.{entry}")
         return parsed
 
-    def _value(self, name: str, value: Any, parser: Parser, where: str, key: str) -> dict[str, Any]:
+    def _value(self, name: str, value: Any, kind: Key, where: str, key: str) -> dict[str, Any]:
+        parser = kind.parser.parser if isinstance(kind.parser, AnyName) else kind.parser
         try:
             return {name: parser(value)}
         except ValueError as error:
             shown = isinstance(value, str | float) or (
                 isinstance(value, int) and abs(value) < 10**9
             )
-            typed = f" = {clip(repr(value), 60)}" if shown and not key.startswith(_PRIVATE) else ""
+            typed = f" = {clip(repr(value), 60)}" if shown and not kind.secret else ""
             self.mistakes.append(f"{where}: {key}{typed}: {error}")
             return {}
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from watchdogd.config.schema import TOP
-from watchdogd.config.values import nearest
 from watchdogd.core.errors import ConfigError
+from watchdogd.core.values import nearest
 
 PREFIX = "WATCHDOGD_"
 MAX_FILE_BYTES = 1 << 20

@@ -11,8 +11,8 @@ from watchdogd.core.error_classes import ErrorClass, attempts_allowed, is_capaci
 from watchdogd.core.findings import Finding, Kind
 from watchdogd.core.model import Status
 from watchdogd.core.plan import Request, wants_resend
-from watchdogd.core.settings import MINUTE, Resend
-from watchdogd.core.text import count, short, span
+from watchdogd.core.settings import Resend
+from watchdogd.core.text import MINUTE, count, short, span
 
 CAP_WINDOW = 10 * MINUTE
 RECOVERY = 5 * MINUTE

@@ -1,96 +1,173 @@
-"""The settings and their defaults. `watchdogd.config` fills them in."""
+"""The settings that apply to one run. Each field is a config key, with its parser and its help."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
-MINUTE = 60.0
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
+from watchdogd.core import values
+from watchdogd.core.text import HOUR, MINUTE
+from watchdogd.core.values import Parser, choice, duration, list_of, positive_duration
 
+T = TypeVar("T")
 PolicyKey = Literal["stuck", "orphaned", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
+class AnyName(NamedTuple):
+    """A table whose keys the user chooses."""
+
+    parser: Parser
+    fold_case: bool = False
+
+
+class Key(NamedTuple):
+    parser: Parser | AnyName
+    help: str
+    example: str | None
+    """As TOML, for a key whose default cannot be written down or would show nothing."""
+    secret: bool
+
+
+def key(
+    default: T,
+    parser: Parser | AnyName,
+    help: str = "",
+    example: str | None = None,
+    *,
+    secret: bool = False,
+) -> T:
+    """A field that the config file, the environment and `--set` can fill in."""
+    metadata = {"key": Key(parser, help, example, secret)}
+    return field(default_factory=lambda: default, repr=not secret, metadata=metadata)
+
+
+def keys_of(section: type[Any]) -> dict[str, Key]:
+    return {each.name: each.metadata["key"] for each in fields(section) if "key" in each.metadata}
+
+
+@dataclass(frozen=True)
 class Budgets:
-    idle: float = 10 * MINUTE
-    first_output: float = 8 * MINUTE
-    orphaned: float = 30.0
-    slow_call: float = HOUR
-    no_progress: float = 30 * MINUTE
-    linger: float = 2 * MINUTE
-    calls: Mapping[str, float] = field(default_factory=dict)
-    """By tool name, in lower case."""
+    """How long a run may be silent. `watchdogd tune` suggests some."""
+
+    idle: float = key(10 * MINUTE, positive_duration, "with no slow call open")
+    first_output: float = key(8 * MINUTE, positive_duration, "before the model's first output")
+    orphaned: float = key(30.0, duration, "once its program is gone")
+    slow_call: float = key(
+        HOUR, positive_duration, "in a shell, subagent or MCP tool, in the background too"
+    )
+    no_progress: float = key(
+        30 * MINUTE, positive_duration, "of calls opening and none closing, before a retry_loop"
+    )
+    linger: float = key(
+        2 * MINUTE, duration, "since a process last worked, before it lingers or is ended"
+    )
+    calls: Mapping[str, float] = key(
+        {},
+        AnyName(positive_duration, fold_case=True),
+        "by tool, MCP and custom ones too; none by default",
+        '{ shell = "2h" }',
+    )
 
 
-@dataclass(frozen=True, slots=True)
+_ACTION = choice("report", "cancel", "resend")
+
+
+@dataclass(frozen=True)
 class Policy:
-    stuck: str = "report"
-    orphaned: str | None = None
-    failed: str = "report"
-    blocked_owner: str = "report"
-    """`report` or `terminate`; or `run`, where `watchdogd run` ends its own program."""
-    act_after: float = 0.0
-    max_actions: int = 20
+    """What is done about a finding."""
 
-    def choice(self, key: PolicyKey | None) -> str:
-        if key is None:
+    stuck: str = key("report", _ACTION, "report | cancel | resend")
+    orphaned: str | None = key(
+        None, _ACTION, "the same, once the program is gone; follows `stuck` by default", '"cancel"'
+    )
+    failed: str = key("report", choice("report", "resend"), "report | resend")
+    blocked_owner: str = key(
+        "report",
+        choice("report", "terminate"),
+        "report | terminate: a program still blocked after a cancel",
+    )
+    """`watchdogd run` sets it to `run`, since it ends its own program."""
+    act_after: float = key(0.0, duration, "how long a finding must stand first")
+    max_actions: int = key(20, values.whole_number(0), "in any ten minutes")
+
+    def choice(self, policy_key: PolicyKey | None) -> str:
+        if policy_key is None:
             return "report"
-        return getattr(self, key) or self.stuck
+        return getattr(self, policy_key) or self.stuck
 
     @property
     def choices(self) -> set[str]:
         return {self.stuck, self.choice("orphaned"), self.failed}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Resend:
-    tools: Literal["all"] | tuple[str, ...] | None = None
-    api_key_file: str | None = None
-    prompt: str = (
-        "Your last turn was interrupted. Check what is already done, then carry on from there."
+    """The SDK forgets an agent's restrictions, so repeat them here."""
+
+    tools: Literal["all"] | tuple[str, ...] | None = key(
+        None,
+        values.tools,
+        'or "all"; no default, and a resend needs it',
+        '["read", "edit", "shell"]',
     )
-    sandbox: bool | None = None
-    auto_review: bool | None = None
-    dirs: tuple[str, ...] = ()
-    setting_sources: tuple[str, ...] = ()
-    disallowed_tools: tuple[str, ...] = ()
-    mcp_servers: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    beside_owner: bool = False
-    wait: float = 30.0
-    attempts: int = 3
-    backoff: float = 1.0
-    max_backoff: float = 5 * MINUTE
-    capacity_span: float = 30 * MINUTE
-    cooldown: float = 10 * MINUTE
-    max_duration: float = HOUR
-    concurrency: int = 2
+    disallowed_tools: tuple[str, ...] = key((), values.tool_names)
+    sandbox: bool | None = key(None, values.boolean, "the SDK's own choice by default", "true")
+    auto_review: bool | None = key(None, values.boolean, "the same", "true")
+    dirs: tuple[str, ...] = key(
+        (), list_of(values.path), "more workspace folders; none by default", '["/srv/shared"]'
+    )
+    setting_sources: tuple[str, ...] = key(
+        (), values.setting_sources, "none by default", '["project"]'
+    )
+    mcp_servers: Mapping[str, Any] = key(
+        {},
+        AnyName(values.mcp_server),
+        "none by default",
+        '{ docs = { command = "docs-mcp" } }',
+        secret=True,
+    )
+    api_key_file: str | None = key(
+        None,
+        values.path,
+        "by default CURSOR_API_KEY, else the systemd credential",
+        '"cursor-api-key"',
+        secret=True,
+    )
+    prompt: str = key(
+        "Your last turn was interrupted. Check what is already done, then carry on from there.",
+        values.text,
+    )
+    beside_owner: bool = key(
+        False, values.boolean, "resend although the program is alive, once it has let go"
+    )
+    wait: float = key(30.0, duration, "for such a program to send again by itself")
+    attempts: int = key(3, values.whole_number(0), "along one chain of resends")
+    backoff: float = key(1.0, duration, "doubles, with jitter")
+    max_backoff: float = key(5 * MINUTE, duration)
+    capacity_span: float = key(
+        30 * MINUTE, duration, "the waits after capacity errors add up to this"
+    )
+    cooldown: float = key(10 * MINUTE, duration, "between resends during an outage")
+    max_duration: float = key(HOUR, positive_duration, "a resent run is cancelled at this age")
+    concurrency: int = key(2, values.whole_number(1), "resent runs at once")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Errors:
-    """A user's own phrases, in lower case."""
+    """Your own phrases, in any letter case. They come before ours."""
 
-    transient: tuple[str, ...] = ()
-    permanent: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Notify:
-    urls: tuple[str, ...] = field(default=(), repr=False)
-    command: tuple[str, ...] = ()
-    details: bool = False
+    transient: tuple[str, ...] = key((), list_of(values.phrase), "worth a resend")
+    permanent: tuple[str, ...] = key(
+        (), list_of(values.phrase), "never resent, and never an outage"
+    )
 
 
-@dataclass(frozen=True, slots=True)
-class RunSettings:
-    """The settings that a workspace may override."""
+class RunSettings(NamedTuple):
+    """The sections that are looked up for each run, since its workspace may override them."""
 
-    budgets: Budgets = field(default_factory=Budgets)
-    policy: Policy = field(default_factory=Policy)
-    resend: Resend = field(default_factory=Resend)
-    errors: Errors = field(default_factory=Errors)
+    budgets: Budgets = Budgets()
+    policy: Policy = Policy()
+    resend: Resend = Resend()
+    errors: Errors = Errors()
 
     def changed(self, sections: Mapping[str, Mapping[str, Any]]) -> "RunSettings":
         budgets = dict(sections.get("budgets", {}))
@@ -101,52 +178,3 @@ class RunSettings:
             replace(self.resend, **sections.get("resend", {})),
             replace(self.errors, **sections.get("errors", {})),
         )
-
-
-@dataclass(frozen=True, slots=True)
-class Override:
-    path: str
-    sections: Mapping[str, Mapping[str, Any]]
-
-    def matches(self, workspace: str) -> bool:
-        workspace = workspace.rstrip("/") or "/"
-        return workspace == self.path or fnmatchcase(workspace, self.path)
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    stores: tuple[str, ...] = ()
-    stores_are_default: bool = True
-    state_dir: str = ""
-    poll: float = 5.0
-    lookback: float = HOUR
-    keep_history: float = 30 * DAY
-    bridge_timeout: float = MINUTE
-    listen: tuple[str, int] | None = None
-    general: RunSettings = field(default_factory=RunSettings)
-    overrides: tuple[Override, ...] = ()
-    notify: Notify = field(default_factory=Notify)
-    workspaces: tuple[str, ...] = ()
-    dry_run: bool = False
-    file: str | None = None
-    api_keys: Mapping[str | None, str] = field(default_factory=dict, repr=False)
-    """By `resend.api_key_file`; None stands for the key of the environment."""
-
-    def for_workspace(self, workspace: str) -> RunSettings:
-        rules = self.general
-        for override in self.overrides:
-            if override.matches(workspace):
-                rules = rules.changed(override.sections)
-        return rules
-
-    def every_variant(self) -> dict[str | None, RunSettings]:
-        """The general rules under None, and those of each [[workspace]] under its path."""
-        return {None: self.general} | {o.path: self.for_workspace(o.path) for o in self.overrides}
-
-    @property
-    def acts(self) -> bool:
-        return any(rules.policy.choices != {"report"} for rules in self.every_variant().values())
-
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        return (*self.api_keys.values(), *self.notify.urls)

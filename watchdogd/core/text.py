@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+MINUTE = 60.0
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
 HIDDEN = "[hidden]"
 LONGEST_TEXT = 20_000
 # Anything shorter is a placeholder, and hiding it would garble ordinary words.

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from watchdogd.config.settings import Settings
 from watchdogd.core import rules
 from watchdogd.core.action_log import ActionLog
 from watchdogd.core.findings import Case, Cause, Finding, Kind
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.outage import Outage, find_outage
 from watchdogd.core.owners import UNOBSERVED, Evidence, Owner, Process, Program, with_sighting
-from watchdogd.core.settings import Settings
 from watchdogd.core.shells import Shells
 from watchdogd.owners import bridges
 from watchdogd.owners.holders import Owners, RunKey

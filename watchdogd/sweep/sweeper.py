@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from watchdogd.actions.outcomes import afterwards
+from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action, ActionLog, ActionName
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding, Kind, Level
 from watchdogd.core.gate import Facts, Hold, HoldCode
 from watchdogd.core.plan import Request
 from watchdogd.core.report import Json, action_json, finding_json, outage_json
-from watchdogd.core.settings import Settings
 from watchdogd.ledger import Ledger, claims
 from watchdogd.stores.fleet import Fleet
 from watchdogd.sweep.decide import Decision, Limit, decide

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import partial
 from queue import Full, Queue
 
+from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.report import Json
-from watchdogd.core.settings import Settings
 from watchdogd.core.text import printable
 
 RETRY_AFTER = (1.0, 4.0, 15.0)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from watchdogd.config.settings import Settings
 from watchdogd.core.report import Json
-from watchdogd.core.settings import Settings
 
 if TYPE_CHECKING:
     from watchdogd.tell.notify import Notifier

@@ -9,9 +9,9 @@ from importlib import metadata
 
 from watchdogd import config
 from watchdogd.actions.probe import probe
+from watchdogd.config.settings import Settings
 from watchdogd.core.advice import remedy
 from watchdogd.core.errors import ConfigError, LedgerError, StoreError
-from watchdogd.core.settings import Settings
 from watchdogd.core.text import count, scrub
 from watchdogd.ledger import Ledger
 from watchdogd.owners import locks, processes

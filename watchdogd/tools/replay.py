@@ -5,14 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from watchdogd.config.settings import Settings
 from watchdogd.core import rules
 from watchdogd.core.action_log import ActionLog
 from watchdogd.core.budgets import Budget
 from watchdogd.core.findings import Case
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Evidence, Owner
-from watchdogd.core.settings import MINUTE, Settings
 from watchdogd.core.shells import Shells, Terminal, terminals_of, weigh_shells
+from watchdogd.core.text import MINUTE
 from watchdogd.core.trace import Event, Trace
 
 MARGIN = 1.5

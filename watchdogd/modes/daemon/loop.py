@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from watchdogd import __version__, config
+from watchdogd.config.settings import Notify, Settings
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.findings import Level
 from watchdogd.core.gate import RECOVERY
-from watchdogd.core.settings import HOUR, Notify, Settings
-from watchdogd.core.text import count, scrub, span
+from watchdogd.core.text import HOUR, count, scrub, span
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
 from watchdogd.modes.daemon.file_events import CONFIG_SETTLES_IN, FileEvents

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from watchdogd.actions.ending import end
+from watchdogd.config.settings import Override
 from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
@@ -17,7 +18,6 @@ from watchdogd.core.model import STOPPED, Run, Status, Store
 from watchdogd.core.owners import UNOBSERVED
 from watchdogd.core.report import finding_json
 from watchdogd.core.rules import LET_GO_WITHIN
-from watchdogd.core.settings import Override
 from watchdogd.core.text import short, span
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.run.family import Family

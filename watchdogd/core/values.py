@@ -1,12 +1,10 @@
 """Single values, as people type them. Each parser raises ValueError saying what it expected."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from watchdogd.core.settings import DAY, HOUR, MINUTE
-from watchdogd.core.text import clip
+from watchdogd.core.text import DAY, HOUR, MINUTE, clip
 from watchdogd.core.tools import ALLOWABLE, spellings
 
 Parser = Callable[[Any], Any]
@@ -93,8 +91,12 @@ def text(value: Any) -> str:
     return value
 
 
-def path(value: Any) -> str:
-    return os.path.expanduser(text(value))
+class TypedPath(str):
+    """A path as it was typed. The loader makes it absolute, since it knows where it came from."""
+
+
+def path(value: Any) -> TypedPath:
+    return TypedPath(text(value))
 
 
 def list_of(item: Parser) -> Parser:
@@ -132,16 +134,6 @@ def tools(value: Any) -> str | tuple[str, ...]:
 
 def setting_sources(value: Any) -> tuple[str, ...]:
     return tuple(map(choice("project", "user", "team", "mdm", "plugins", "all"), names(value)))
-
-
-def command(value: Any) -> tuple[str, ...]:
-    """An argv. One string is split into words, but never given to a shell."""
-    if isinstance(value, str) and not os.path.exists(path(value)):
-        import shlex
-
-        value = shlex.split(value)
-    argv: tuple[str, ...] = list_of(text)(value)
-    return (path(argv[0]), *argv[1:]) if argv else ()
 
 
 def address(value: Any) -> tuple[str, int]:
