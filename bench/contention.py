@@ -18,10 +18,11 @@ PAIRS = 15
 TIGHT_READER = """
 import itertools, json, sys, time
 from watchdogd.stores.fleet import Fleet
+from watchdogd.stores.source import Interest
 fleet, reads = Fleet((sys.argv[1],)), 0
 for round in itertools.count():
     fleet.refresh(time.time()) if round % 100 == 0 else [s.expire() for s in fleet.sources.values()]
-    reads += len(fleet.read(time.time(), 0, {})[0])
+    reads += len(fleet.read(time.time(), Interest(0), {})[0])
     if round % 1000 == 0:
         print(json.dumps({"reads": reads}), flush=True)
 """

@@ -1,21 +1,28 @@
 import hashlib
+import json
 import math
 import os
 import shlex
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 from fixtures import sdks
 from fixtures.lab import until
 from watchdogd import config
+from watchdogd.core.report_json import event_json, finding_json, parse_finding
+from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 from watchdogd.owners.processes import WORKER_MARK
+from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 from watchdogd.tell.outlets import Outlets
 
 ROOT = Path(__file__).parent.parent
 RECORDED = ROOT / "fixtures/stores"
+FORMAT_1 = ROOT / "fixtures/ledgers/format-1.db"
 MINUTE, HOUR = 60, 3600
 PY, OLD_PY, TS, TS_35, NEW_TS = sdks.CURRENT, *sdks.OTHERS
 QUICK = ("--set", "budgets.orphaned=0", "--set", "poll=0.2")
@@ -37,12 +44,14 @@ class Watch:
     def __init__(self, *sets, record=False, **flags):
         self.events, self.warnings = [], []
         settings = config.load(config.Flags(sets=sets, **flags), resends=False)
-        outlets = Outlets(lambda event, fresh: self.events.append(event), self.warnings.append)
-        self.sweeper = Sweeper(settings, outlets, record=record)
+        outlets = Outlets(lambda told: self.events.append(event_json(told)), self.warnings.append)
+        self.scope = Scope(settings, records=record)
+        self.sweeper = Sweeper(settings.state_dir, outlets)
 
     def at(self, now):
-        self.sweep = self.sweeper.sweep(now)
-        return self.sweep.findings
+        self.sweep = self.sweeper.sweep(self.scope, now)
+        self.findings = list(map(finding_json, self.sweep.reports))
+        return self.findings
 
     def kinds(self, now):
         return [(finding["kind"], finding["cause"]) for finding in self.at(now)]
@@ -141,13 +150,24 @@ def stop(running):
 
 def ledger(lab):
     """The actions in the lab's ledger."""
-    from watchdogd.ledger import Ledger
-
     opened = Ledger(str(lab.state), writable=False)
     try:
-        return opened.past().actions
+        return opened.actions.all()
     finally:
         opened.close()
+
+
+def recorded_finding():
+    """Any finding will do, for an action that a test puts in a ledger."""
+    with closing(sqlite3.connect(f"{FORMAT_1.as_uri()}?immutable=1", uri=True)) as db:
+        return parse_finding(json.loads(db.execute("SELECT finding FROM actions").fetchone()[0]))
+
+
+def intend(opened, action, seen=None):
+    """Returns its id, or None if the ledger refused it."""
+    seen = seen or opened.actions.about([])
+    recorded = opened.actions.intend([(action, recorded_finding())], seen)
+    return recorded and recorded[0].id
 
 
 def our_processes(lab):

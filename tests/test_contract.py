@@ -18,7 +18,7 @@ from watchdogd.config import schema
 from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
-from watchdogd.core.gate import HoldCode
+from watchdogd.core.holds import HoldCode
 from watchdogd.core.owners import Owner
 from watchdogd.tell.metrics import Metrics
 

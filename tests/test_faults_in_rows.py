@@ -86,7 +86,9 @@ def test_a_payload_past_the_limit_is_refused_clearly(store, watch):
     store.start("run-1", soon())
     store.sql("UPDATE run_events SET payload_json = zeroblob(140000000) WHERE seq = 2")
     watching = watch()
-    assert watching.at(soon() + HOUR) == [] and "128 MiB" in watching.sweep.survey.stores[0].error
+    assert (
+        watching.at(soon() + HOUR) == [] and "128 MiB" in watching.sweep.judgement.stores[0].error
+    )
     store.path.unlink()
 
 
@@ -138,7 +140,7 @@ def test_after_the_clock_steps_back_a_stuck_run_is_still_found_within_its_budget
     store.start("run-1", noon := soon(), text())
     watching = watch()
     watching.at(noon)
-    watching.sweeper.clock_stepped(noon - HOUR)
+    watching.sweeper.reader.clock_stepped(noon - HOUR)
 
     assert watching.at(noon - HOUR) == []
     assert watching.kinds(noon - HOUR + 31) == [("stuck_run", "silence")]

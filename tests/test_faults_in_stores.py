@@ -186,4 +186,4 @@ def test_a_flood_of_active_runs_is_refused_with_its_limit(store, watch):
         SELECT i, i, 1, 'RUNNING', '', '' FROM n"""
     )
     watching = watch()
-    assert watching.at(soon()) == [] and "over 50,000" in watching.sweep.survey.stores[0].error
+    assert watching.at(soon()) == [] and "over 50,000" in watching.sweep.judgement.stores[0].error

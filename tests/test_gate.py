@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from fixtures.builder import call, text
-from tests.support import HOUR, MINUTE, holder, soon
+from tests.support import HOUR, MINUTE, holder, intend, soon
 from watchdogd.core.action_log import Action, ActionName, Outcome
+from watchdogd.core.backoff import backoff
 from watchdogd.core.clock import StepDetector
-from watchdogd.core.gate import backoff
 from watchdogd.core.settings import Resend
 from watchdogd.ledger import Ledger
 
@@ -24,11 +24,8 @@ def did(lab, store):
 
     def record(step, run_id, at, **fields):
         action = Action(run_id, "agent", str(store.path), step, 1, at, due_at=at, committed=True)
-        ledger.intend(
-            replace(action, **{"outcome": Outcome.DONE, "closed_at": at} | fields),
-            {},
-            ledger.past(),
-        )
+        over = {"outcome": Outcome.DONE, "closed_at": at, "claim": run_id, "told": 2}
+        intend(ledger, replace(action, **over | fields))
 
     yield record
     ledger.close()
@@ -93,7 +90,7 @@ def test_after_a_suspend_a_live_owner_gets_five_minutes_and_a_dead_one_none(lab,
     owner, noon = holder(lab, store), soon()
     store.start("run-1", noon, text())
     watching = watch(action="cancel")
-    watching.sweeper.clock_stepped(noon + HOUR)
+    watching.sweeper.reader.clock_stepped(noon + HOUR)
 
     assert watching.holds(noon + HOUR + 299) == [("cancel", "clock_step")]
     assert watching.holds(noon + HOUR + 300) == [("cancel", "dry_run")]
@@ -221,7 +218,7 @@ def test_a_blocked_run_is_followed_only_until_its_owner_is_gone(lab, store, watc
 
     owner.crash()
     watching.at(noon + 2 * HOUR)
-    assert (watching.at(noon + 2 * HOUR), watching.sweep.survey.cases) == ([], [])
+    assert (watching.at(noon + 2 * HOUR), watching.sweep.judgement.cases) == ([], [])
 
 
 def test_tries_that_came_to_nothing_do_not_use_up_max_actions(store, watch, did):
@@ -239,7 +236,7 @@ def test_after_a_clock_step_a_holder_that_looks_younger_may_be_the_owner(lab, st
     store.start("run-1", soon() - HOUR, text())
     holder(lab, store)
     watching = watch()
-    watching.sweeper.clock_stepped(soon())
+    watching.sweeper.reader.clock_stepped(soon())
     assert (watching.at(soon())[0]["owner"], watch().at(soon())[0]["owner"]) == ("alive", "gone")
 
 

@@ -79,7 +79,7 @@ def test_a_broken_line_among_the_runs_is_an_error_that_hides_no_other_run(folder
         file.write('{"runId": "run-half')
     watching = watch()
     assert watching.kinds(soon() + HOUR) == [("stuck_run", "open_call")]
-    assert "Line 2 of runs.ndjson" in watching.sweep.survey.stores[0].error
+    assert "Line 2 of runs.ndjson" in watching.sweep.judgement.stores[0].error
 
 
 def test_not_even_a_person_can_cancel_in_it(lab, folder):

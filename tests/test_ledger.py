@@ -1,14 +1,17 @@
 """The ledger: its formats, its faults, and `history`."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from fixtures.builder import StoreBuilder, text
 from tests.support import (
+    FORMAT_1,
     HOUR,
     ROOT,
     ago,
@@ -16,6 +19,7 @@ from tests.support import (
     events,
     hears,
     hears_action,
+    intend,
     ledger,
     outcomes,
     scan,
@@ -23,7 +27,7 @@ from tests.support import (
 )
 from watchdogd.core.action_log import Action, ActionName
 from watchdogd.ledger import Ledger
-from watchdogd.ledger.ledger import FORMATS
+from watchdogd.ledger.file import FORMATS
 from watchdogd.ledger.migrations import migrations
 
 CANCEL = ("--action", "cancel")
@@ -36,24 +40,66 @@ def history(lab, *arguments):
     return [(event["event"], event["finding"]["run_id"]) for event in done.json["events"]]
 
 
-@pytest.mark.parametrize("writable", [False, True])
-def test_a_ledger_saved_in_format_1_opens_whole(lab, writable):
+def copy_of(lab, saved):
     lab.state.mkdir(parents=True)
-    shutil.copy(ROOT / "fixtures/ledgers/format-1.db", lab.state / "ledger.db")
+    return shutil.copy(saved, lab.state / "ledger.db")
+
+
+def tables(file):
+    with closing(sqlite3.connect(file)) as db:
+        names = ("actions", "findings", "events")
+        return {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names}
+
+
+@pytest.mark.parametrize("writable", [False, True])
+@pytest.mark.parametrize("number", range(1, FORMATS + 1))
+def test_a_ledger_saved_in_any_format_opens_whole(lab, number, writable):
+    file = copy_of(lab, ROOT / f"fixtures/ledgers/format-{number}.db")
+    before = tables(file)
     opened = Ledger(str(lab.state), writable=writable)
 
-    past = opened.past()
-    assert [(a.name, a.outcome, a.depth, a.new_run_status) for a in past.actions] == [
+    actions = opened.actions.all()
+    assert [(a.name, a.outcome, a.depth, a.new_run_status) for a in actions] == [
         ("cancel", "done", 0, None),
         ("terminate", "done", 0, None),
         ("resend", "done", 1, "ERROR"),
     ]
-    resend = past.actions[2]
-    assert past.chain(resend.new_run_id) == [resend.run_id, resend.new_run_id]
-    assert opened.finding_behind(resend)["kind"] == "stuck_run"
-    assert [finding["kind"] for _, finding in opened.open_findings()] == ["failed_run"]
+    resend = actions[2]
+    chain = opened.actions.about([resend.new_run_id]).chain(resend.new_run_id)
+    assert chain == [resend.run_id, resend.new_run_id]
+    assert opened.actions.findings_behind([resend.id])[resend.id].kind == "stuck_run"
+    assert [each.finding.kind for each in opened.findings.standing()] == ["failed_run"]
+    assert len(opened.rows("_sqlite_migrations")) == (FORMATS if writable else number)
     opened.close()
-    assert [event for event, _ in history(lab)] == ["found", "acted", "resolved", "found", "acted"]
+    assert tables(file) == before
+    shown = lab.watchdogd("history", "--json")
+    assert shown.status == 0
+    assert shown.json["events"] == [json.loads(row[-1]) for row in before["events"]] != []
+
+
+@pytest.mark.parametrize(
+    ("committed", "status", "outcome"),
+    [(0, "RUNNING", "called_off"), (1, "RUNNING", "called_off"), (1, "CANCELLED", "done")],
+)
+def test_an_action_that_was_under_way_in_format_1_is_settled(
+    lab, store, committed, status, outcome
+):
+    with closing(sqlite3.connect(copy_of(lab, FORMAT_1))) as db, db:
+        [(run_id,)] = db.execute(
+            """UPDATE actions SET closed_at = NULL, outcome = NULL, reason = '', told = 0,
+            owner_released = NULL, owes_resend = 0, committed = ?, store = ?
+            WHERE name = 'cancel' RETURNING run_id""",
+            (committed, bytes(store.path)),
+        ).fetchall()
+    store.start(run_id, ago(HOUR), text())
+    if status == "CANCELLED":
+        store.end(run_id, ago(9), status, by_owner=False)
+
+    scan(lab, "--record", "--set", "keep_history=36500d")
+
+    cancel, *others = ledger(lab)
+    assert (cancel.outcome, cancel.open, cancel.told, len(others)) == (outcome, False, 1, 2)
+    assert lab.row(run_id)["status"] == status
 
 
 def test_the_count_of_formats_is_that_of_the_migrations():
@@ -65,19 +111,16 @@ def test_the_count_of_formats_is_that_of_the_migrations():
 def test_a_new_ledger_does_not_reuse_the_ids_of_the_one_that_it_replaces(lab):
     ledgers = (Ledger(str(lab.root / name), writable=True) for name in "ab")
     intents = (Action("run-1", "agent", "/a", ActionName.CANCEL, 1, at) for at in (1e9, 1e9 + 1))
-    assert len({each.intend(next(intents), {}, each.past()) for each in ledgers}) == 2
+    assert len({intend(each, next(intents)) for each in ledgers}) == 2
 
 
 def test_of_two_watchdogds_that_saw_the_same_past_only_one_may_act(lab):
     one, two = (Ledger(str(lab.state), writable=True) for _ in range(2))
-    seen = one.past(), two.past()
-    assert one.intend(Action("run-1", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, seen[0]) == 1
-    assert (
-        two.intend(Action("run-2", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, seen[1]) is None
-    )
-    assert (
-        two.intend(Action("run-2", "agent", "/a", ActionName.CANCEL, 1, 0.0), {}, two.past()) == 2
-    )
+    seen = one.actions.about([]), two.actions.about([])
+    first, second = (Action(run, "agent", "/a", ActionName.CANCEL, 1, 0.0) for run in "ab")
+    assert intend(one, first, seen[0]) == 1
+    assert intend(two, second, seen[1]) is None
+    assert intend(two, second) == 2
 
 
 def damage(lab, how):
@@ -96,7 +139,7 @@ def damage(lab, how):
                 {
                     "newer": "INSERT INTO _sqlite_migrations (name) VALUES "
                     + ", ".join(f"('m{900 + number}')" for number in range(FORMATS)),
-                    "bad row": "UPDATE actions SET name = 'explode' WHERE id = 1",
+                    "bad row": "UPDATE actions SET name = 'explode', run_id = 'run-1' WHERE id = 1",
                     "bad finding": "UPDATE findings SET finding = '[]'",
                 }[how]
             )

@@ -52,7 +52,9 @@ def test_a_program_that_finishes_and_leaves_during_a_sweep_has_not_crashed(lab, 
         process.crash()
         return True
 
-    watching.sweeper.surveyor.only = finish_between_the_read_and_the_look_for_owners
+    watching.scope = watching.scope._replace(
+        includes=finish_between_the_read_and_the_look_for_owners
+    )
     assert watching.at(noon + 60) == []
 
 

@@ -8,19 +8,17 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from fixtures.builder import StoreBuilder, call, payload, text
-from tests.support import HOUR, Watch, soon
+from tests.support import HOUR, Watch, intend, soon
 from watchdogd import config
-from watchdogd.actions.outcomes import of_resend
+from watchdogd.actions.resend import started
 from watchdogd.config import schema
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.gate import Facts
 from watchdogd.core.text import iso
 from watchdogd.core.trace import Trace
 from watchdogd.ledger import Ledger
 from watchdogd.stores import payloads
-from watchdogd.stores.source import of_history
+from watchdogd.stores.source import Interest, of_history
 from watchdogd.stores.sqlite import SqliteSource
-from watchdogd.sweep.decide import decide
 
 quick = settings(suppress_health_check=list(HealthCheck))
 
@@ -82,12 +80,12 @@ def test_reading_incrementally_equals_reading_afresh(steps):
             store.add_raw(run_id, iso(now), content)
             if read_now:
                 following.expire()
-                following.read(now, HOUR)
+                following.read(now, Interest(HOUR))
         following.expire()
         afresh = SqliteSource(str(store.path))
 
-        runs = [replace(run, changed_after=0.0) for run in following.read(now, HOUR).runs]
-        assert runs == list(afresh.read(now, HOUR).runs) and len(runs) == 2
+        runs = [replace(run, changed_after=0.0) for run in following.read(now, Interest(HOUR)).runs]
+        assert runs == list(afresh.read(now, Interest(HOUR)).runs) and len(runs) == 2
         for run in runs:
             every_event = (event for _, event in afresh.events({run.run_id}, of_history(now)))
             assert Trace().extended(every_event) == run.trace
@@ -125,21 +123,17 @@ def test_attempts_never_pass_their_limit_under_any_order_of_crashes(attempts, cr
             watching = restarted(action="resend")
             if watching.holds(now) != [("resend", "dry_run")]:
                 continue
-            survey = watching.sweep.survey
-            [decision] = decide(survey.findings[0], survey, Facts(now), None, None)
-            number = ledger.intend(
-                replace(decision.intent, claim="unheld"), watching.sweep.findings[0], ledger.past()
-            )
+            [decision] = watching.sweep.decisions
+            number = intend(ledger, decision.intent)
             reached = CRASHES.index(crash)
             if reached >= 1:
-                ledger.update(number, committed=True)
+                ledger.actions.update(number, committed=True)
             if reached >= 2:
                 runs.append(f"run-{len(runs)}")
                 fail(runs[-1])
             if reached >= 3:
-                ledger.update(
-                    number, **of_resend(runs[-1]), closed_at=now if crash == "never" else None
-                )
+                closed_at = now if crash == "never" else None
+                ledger.actions.record(number, started(runs[-1]), closed_at=closed_at)
             assert len(runs) - 1 <= attempts
         ledger.close()
         assert len(runs) - 1 == attempts

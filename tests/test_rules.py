@@ -97,9 +97,7 @@ def test_an_unused_agent_left_by_a_crash_is_cancelled_but_never_resent(store, wa
     watching = watch(action="resend")
 
     assert watching.holds(ago(0)) == [("cancel", "dry_run")]
-    assert [(f["cause"], f["level"]) for f in watching.sweep.findings] == [
-        ("never_started", "notice")
-    ]
+    assert [(f["cause"], f["level"]) for f in watching.findings] == [("never_started", "notice")]
 
 
 def test_a_run_that_stores_no_events_is_acted_on_only_if_its_owner_is_gone(lab, store, watch):

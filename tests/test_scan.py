@@ -46,7 +46,7 @@ def test_the_recorded_stores_give_the_recorded_findings(watch):
         "protocol-error": ("failed_run", "once"),
         "lost-calls": ("lost_call", None),
     }
-    assert len(watching.sweep.survey.stores) == 14
+    assert len(watching.sweep.judgement.stores) == 14
 
 
 @pytest.mark.parametrize("arguments", [(), ("--action", "cancel", "--dry-run")])

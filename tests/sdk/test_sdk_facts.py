@@ -10,7 +10,7 @@ from tests.support import NEW_TS, OLD_PY, PY, TS, scan
 from watchdogd.core import tools
 from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
-from watchdogd.stores.sqlite import _IS_TEXT
+from watchdogd.stores.sqlite_events import IS_TEXT
 
 
 def select(lab, query):
@@ -54,7 +54,7 @@ def test_a_programs_own_cancel_writes_its_event_no_later_than_the_row(lab, sdk):
 def test_text_deltas_are_spelt_as_the_fast_path_expects(lab):
     assert lab.program("lost-calls 1").status == 0
     rows = select(
-        lab, f"SELECT json_extract(payload_json, '$.message.type'), {_IS_TEXT} FROM run_events"
+        lab, f"SELECT json_extract(payload_json, '$.message.type'), {IS_TEXT} FROM run_events"
     )
     assert {kind for kind, is_text in rows if is_text} == {"assistant", "thinking"}
     assert {kind for kind, is_text in rows if not is_text} == {

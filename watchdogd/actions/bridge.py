@@ -1,21 +1,30 @@
 """A bridge of our own, which never outlives its `with`."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-from cursor_sdk import Client, DefaultHttpxClient
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from watchdogd.actions import home
+from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.ending import end_leftovers, scratch
-from watchdogd.actions.job import Hung, Job, deadline
+from watchdogd.actions.job import CalledOff, Hung, Job, deadline
+
+if TYPE_CHECKING:
+    from cursor_sdk import Client
 
 CLOSE_WITHIN = 8.0
 
 
 @contextmanager
-def launched(workspace: str, home_dir: str, claim: str, timeout: float) -> Iterator[Client]:
-    real_home = os.path.expanduser("~")
+def launched(
+    workspace: str, home_dir: str, claim: str, timeout: float, stores: Collection[str] = ()
+) -> Iterator["Client"]:
+    """`stores` are those that it may open."""
+    from cursor_sdk import Client, DefaultHttpxClient
+
+    environment = dict(os.environ)
     client = None
     try:
         os.mkdir(temporary := scratch(claim), 0o700)
@@ -34,23 +43,36 @@ def launched(workspace: str, home_dir: str, claim: str, timeout: float) -> Itera
         os.environ.update(no_proxy="*", NO_PROXY="*")
         yield client
     finally:
-        os.environ["HOME"] = real_home
         try:
-            with suppress(Exception, Hung), deadline(min(CLOSE_WITHIN, timeout)):
-                if client:
-                    client.close()
+            if client:
+                _close(client, stores, min(CLOSE_WITHIN, timeout))
         finally:
+            os.environ.clear()
+            os.environ.update(environment)
             end_leftovers(claim)
 
 
+def _close(client: "Client", stores: Collection[str], timeout: float) -> None:
+    with ExitStack() as held:
+        for store in stores:
+            with suppress(OSError, sqlite3.Error, CalledOff):
+                held.enter_context(held_open(store))
+        with suppress(Exception, Hung), deadline(timeout):
+            client.close()
+
+
 @contextmanager
-def onto_store(job: Job, workspace: str, *, users_files: bool) -> Iterator[Client]:
-    order = job.order
-    real_home = os.path.expanduser("~") if users_files else None
-    view = home.place(order.state_dir, order.claim)
+def onto_stores(jobs: Sequence[Job], *, uses_real_home: bool) -> Iterator["Client"]:
+    """A bridge finds a store by its workspace, so no workspace may have two among the jobs."""
+    assignment = jobs[0].batch.assignment
+    stores = {job.order.workspace: job.action.store for job in jobs}
+    real_home = os.path.expanduser("~") if uses_real_home else None
+    view = home.place(assignment.state_dir, assignment.claim)
+    workspace = jobs[0].order.workspace if uses_real_home else view
     try:
-        home.build(view, order.store, workspace, real_home)
-        with launched(workspace, view, order.claim, order.bridge_timeout) as client:
+        home.build(view, stores, real_home)
+        timeout = assignment.bridge_timeout
+        with launched(workspace, view, assignment.claim, timeout, {*stores.values()}) as client:
             yield client
     finally:
         home.remove(view, real_home)

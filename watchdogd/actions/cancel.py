@@ -1,41 +1,111 @@
-"""Marking a run CANCELLED through the SDK, which frees its agent."""
+"""Marking runs CANCELLED through the SDK, which frees their agents. One bridge serves them all."""
 
 import time
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from watchdogd.actions import bridge, outcomes
-from watchdogd.actions.job import CalledOff, Changes, Hung, Job, deadline
-from watchdogd.core.model import Run, Status
-from watchdogd.core.rules import LET_GO_WITHIN
+from watchdogd.actions import bridge, results
+from watchdogd.actions.doorstop import held_open
+from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
+from watchdogd.core.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.model import STOPPED, Run, Status, Store
+from watchdogd.core.owners import Owner
+from watchdogd.core.rules.cancelled import LET_GO_WITHIN
+from watchdogd.owners.holders import Owners
+
+if TYPE_CHECKING:
+    from cursor_sdk import Client
 
 
-def cancel(job: Job) -> Changes:
-    run = job.unchanged()
-    if not run.active:
-        raise CalledOff(f"The run had already ended, as {run.status}.")
-    with bridge.onto_store(job, run.workspace, users_files=False) as client:
-        job.evidence()
-        with deadline(job.order.bridge_timeout):
-            handle = client.get_run(run.run_id, {"runtime": "local", "cwd": run.workspace})
-        before = job.commit()
+def perform(batch: Batch) -> None:
+    before: dict[Job, str] = {}
+    for jobs in _by_bridge(batch.jobs):
+        batch.bridge_is_hung = False
         try:
-            with deadline(job.order.bridge_timeout):
-                handle.cancel()
-        except (Exception, Hung):
-            # It raises when it races the run's own end, and it may raise after taking effect.
-            if job.run().active:
-                raise
-    after = _once_answered(job)
-    if after.fingerprint == before.fingerprint:
-        return outcomes.failure("cancel", "the SDK took the call, but the store did not change")
-    return outcomes.of_cancel(after, owner_gone=job.order.owner_gone)
+            with batch.interruptible(), bridge.onto_stores(jobs, uses_real_home=False) as client:
+                for job in jobs:
+                    job.attempt(partial(_cancel, client, before))
+        except (CalledOff, Exception, Hung) as error:
+            for job in jobs:
+                if not (job.is_over or job.committed):
+                    job.give_up(error)
+
+    answer_by = time.monotonic() + LET_GO_WITHIN
+    for job in batch.jobs:
+        if not job.is_over:
+            job.attempt(partial(_once_answered, before[job], answer_by))
 
 
-def _once_answered(job: Job) -> Run:
+def _by_bridge(jobs: Sequence[Job]) -> list[list[Job]]:
+    """One group, unless a workspace has several stores, as after an upgrade of the SDK."""
+    stores_of: dict[str, list[str]] = {}
+    groups: dict[int, list[Job]] = {}
+    for job in jobs:
+        stores = stores_of.setdefault(job.order.workspace, [])
+        if job.action.store not in stores:
+            stores.append(job.action.store)
+        groups.setdefault(stores.index(job.action.store), []).append(job)
+    return list(groups.values())
+
+
+def _cancel(client: "Client", before: dict[Job, str], job: Job) -> None:
+    """Notes in `before` the run's fingerprint just before the cancel."""
+    batch, timeout = job.batch, job.batch.assignment.bridge_timeout
+    if batch.bridge_is_hung:
+        raise CalledOff("The bridge hung on another run, before this one's turn.")
+    with batch.interruptible():
+        if not (run := job.unchanged()).active:
+            raise CalledOff(f"The run had already ended, as {run.status}.")
+        job.check_owner()
+        with held_open(job.action.store), deadline(timeout):
+            handle = client.get_run(run.run_id, {"runtime": "local", "cwd": run.workspace})
+    before[job] = job.commit().fingerprint
+    try:
+        with deadline(timeout):
+            handle.cancel()
+    except (Exception, Hung):
+        # It raises when it races the run's own end, and it may raise after taking effect.
+        if job.run().active:
+            raise
+
+
+def _once_answered(fingerprint_before: str, answer_by: float, job: Job) -> Result:
     """A guarded owner lets go at once. A busy one may write RUNNING back over our cancel."""
-    until = time.monotonic() + (0 if job.order.owner_gone else LET_GO_WITHIN)
+    owner_gone = job.order.evidence.owner is Owner.GONE
     while True:
         run = job.run()
-        waiting = run.status is Status.CANCELLED and not run.let_go
-        if not waiting or job.stopping or time.monotonic() >= until:
-            return run
+        waiting = run.status is Status.CANCELLED and not (run.let_go or owner_gone)
+        if not waiting or job.batch.stopping or time.monotonic() >= answer_by:
+            break
         time.sleep(0.1)
+    if run.fingerprint == fingerprint_before:
+        cause = "the SDK took the call, but the store did not change"
+        return results.failure(ActionName.CANCEL, cause)
+    return _result(run, owner_gone=owner_gone)
+
+
+def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:
+    run = store.run(action.run_id)
+    if run is None or run.status is not Status.CANCELLED:
+        return None
+    if not action.beside_owner:
+        return _result(run, owner_gone=True)
+    evidence = Owners().of([(store, run)])[store.path, run.run_id]
+    return _result(run, owner_gone=evidence.owner is Owner.GONE)
+
+
+def _result(run: Run, *, owner_gone: bool) -> Result:
+    if run.status is not Status.CANCELLED:
+        now = "is still working" if run.active else f"ended by itself, as {run.status}"
+        return Result(Outcome.CALLED_OFF, f"The run {now}, so it was left alone.")
+    # A program's own cancel writes its event before the row; its answer to ours comes after.
+    end = run.trace.end
+    if run.error or (end and end.name in STOPPED and end.at < (run.ended_at or 0.0)):
+        return Result(Outcome.CALLED_OFF, "Its program cancelled the run first.")
+    reason = "The run is cancelled and its agent is free"
+    if run.let_go:
+        reason += "; its program let go"
+    elif not owner_gone:
+        reason += ", but its program has not let go"
+    return Result(Outcome.DONE, f"{reason}.", owner_released=owner_gone or run.let_go)

@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 
 from watchdogd.stores.discovery import BRIDGE_HOMES, STORES_FOLDER, slug
@@ -18,19 +19,27 @@ def place(state_dir: str, claim: str) -> str:
     return os.path.join(state_dir, BRIDGE_HOMES, claim)
 
 
-def build(view: str, store: str, workspace: str, real_home: str | None) -> None:
-    """With `real_home`, the view also shows all else that is there, for a resent agent's shell."""
-    route = [name for name in (".cursor", "projects", slug(workspace), STORES_FOLDER) if name]
+def build(view: str, stores: Mapping[str, str], real_home: str | None) -> None:
+    """`stores` are by workspace. With `real_home`, the view also shows all else that is there."""
     os.makedirs(view, mode=0o700)
+    for workspace, store in stores.items():
+        route = [name for name in (".cursor", "projects", slug(workspace), STORES_FOLDER) if name]
+        # A workspace too long to name a folder fails its own action, when its store is not found.
+        with suppress(OSError):
+            os.makedirs(os.path.join(view, *route), exist_ok=True)
+            expected = os.path.join(view, *route, hashlib.sha256(workspace.encode()).hexdigest())
+            os.symlink(os.path.dirname(os.path.realpath(store)), expected)
+        if real_home:
+            _link_the_rest(view, route, real_home)
+
+
+def _link_the_rest(view: str, route: list[str], real_home: str) -> None:
+    """For a resent agent's shell."""
     for depth, name in enumerate(route):
-        folder = os.path.join(view, *route[:depth])
-        os.mkdir(os.path.join(folder, name))
-        real = real_home and os.path.join(real_home, *route[:depth])
-        if real and os.path.isdir(real):
+        folder, real = (os.path.join(top, *route[:depth]) for top in (view, real_home))
+        if os.path.isdir(real):
             for entry in set(os.listdir(real)) - {name}:
                 os.symlink(os.path.join(real, entry), os.path.join(folder, entry))
-    expected = os.path.join(view, *route, hashlib.sha256(workspace.encode()).hexdigest())
-    os.symlink(os.path.dirname(os.path.realpath(store)), expected)
 
 
 def remove(view: str, real_home: str | None) -> None:

@@ -1,30 +1,37 @@
 """What a worker is told to do. It travels on stdin, because it may hold the API key."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
+
+from watchdogd.core.action_log import Action
+from watchdogd.core.owners import Evidence, Program
+from watchdogd.core.settings import RunSettings
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    step: str
-    action_id: int
-    claim: str
-    state_dir: str
-    store: str
-    run_id: str
-    bridge_timeout: float
-    mark: str | None
-    """The run as it was judged. If it has changed since, the action is called off."""
-    owner_gone: bool
-    owner: str | None
-    """The identity of the process that a terminate is to end."""
-    judged_at: float
-    linger: float
+class Order(NamedTuple):
+    """One action, with the run as it was judged."""
+
+    action: Action
+    workspace: str
     cwd: str | None
     """Where a relative workspace starts from."""
-    jsonl_stores: list[str]
-    program: dict[str, Any] | None
-    """Under `watchdogd run`: the `Program`, with identities for its members."""
-    resend: dict[str, Any] = field(default_factory=dict, repr=False)
-    api_key: str = field(default="", repr=False)
-    secrets: list[str] = field(default_factory=list, repr=False)
+    fingerprint: str | None
+    """If the run has another by now, the action is called off. None acts on it regardless."""
+    evidence: Evidence
+    settings: RunSettings
+    program: Program | None
+    api_key: str
+
+
+class Assignment(NamedTuple):
+    """All of one worker's orders. They are of one kind, and have one claim."""
+
+    orders: list[Order]
+    state_dir: str
+    bridge_timeout: float
+    secrets: tuple[str, ...]
+    unheld_stores: list[str]
+    """The stores that do not show who uses them."""
+
+    @property
+    def claim(self) -> str:
+        return self.orders[0].action.claim

@@ -4,56 +4,75 @@ import json
 import os
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from cursor_sdk import AgentOptions, LocalAgentOptions, SandboxOptions
-from cursor_sdk import Run as Handle
-
-from watchdogd.actions import bridge, home, outcomes
-from watchdogd.actions.job import CalledOff, Changes, Hung, Job, deadline
+from watchdogd.actions import bridge, home, results
+from watchdogd.actions.doorstop import held_open
+from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
+from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import Action, Outcome, Result
 from watchdogd.core.errors import LedgerError, StoreError
-from watchdogd.core.model import STOPPED, Run
+from watchdogd.core.model import STOPPED, Run, Store
 from watchdogd.core.settings import Resend
-from watchdogd.core.text import span
+from watchdogd.core.text import short, span
+from watchdogd.ledger import Ledger
+from watchdogd.owners import processes
+
+if TYPE_CHECKING:
+    from cursor_sdk import AgentOptions
+    from cursor_sdk import Run as Handle
 
 _POLL = 0.25
 _WINDS_UP_IN = 5.0
 
 
-def resend(job: Job) -> Changes:
-    settings = Resend(**job.order.resend)
+def perform(batch: Batch) -> None:
+    [job] = batch.jobs
+    job.attempt(_resend)
+
+
+def _resend(job: Job) -> Result:
+    settings, assignment = job.order.settings.resend, job.batch.assignment
     run = job.unchanged()
     # A relative workspace is passed as it was typed, because the store is known by that spelling.
     os.chdir(job.order.cwd or run.workspace)
-    with bridge.onto_store(job, run.workspace, users_files=True) as client:
-        job.evidence()
-        with deadline(job.order.bridge_timeout):
+    with bridge.onto_stores([job], uses_real_home=True) as client:
+        job.unchanged()
+        job.check_owner()
+        with held_open(job.action.store), deadline(assignment.bridge_timeout):
             agent = client.resume_agent(run.agent_id, _options(run, settings, job.order.api_key))
         job.commit()
         try:
             # Never with `force`: if the owner has just sent, this must fail.
-            with deadline(job.order.bridge_timeout):
+            with deadline(assignment.bridge_timeout):
                 handle = agent.send(settings.prompt)
         except Exception as error:
             if "already has active run" in str(error):
                 raise CalledOff("Its program sent again first, so it was left alone.") from error
             raise
-        new_run_id = handle.id
-        job.followed |= {new_run_id}
+        job.followed |= {handle.id}
+        result = started(handle.id)
         with suppress(LedgerError):
-            job.record(**outcomes.of_resend(new_run_id))
+            job.report_progress(result)
         note = _see_through(job, handle, settings.max_duration)
 
-    changes = outcomes.of_resend(new_run_id)
-    if os.path.exists(view := home.place(job.order.state_dir, job.order.claim)):
+    if os.path.exists(view := home.place(assignment.state_dir, assignment.claim)):
         note += f" Files that it replaced in ~ are kept in {view}."
-    changes["reason"] = job.clean(f"{changes['reason']} {note.strip()}".strip())
-    if new_run := job.store().run(new_run_id):
-        changes |= outcomes.of_resent_run(new_run, job.order.secrets)
-    return changes
+    result = result._replace(reason=job.batch.clean(f"{result.reason} {note}"))
+    new_run = job.store().run(handle.id)
+    return results.with_ending(result, new_run, assignment.secrets) if new_run else result
 
 
-def _options(run: Run, settings: Resend, api_key: str) -> AgentOptions:
+def started(new_run_id: str) -> Result:
+    reason = f"The agent continues from its checkpoint as {short(new_run_id)}."
+    return Result(Outcome.DONE, reason, new_run_id=new_run_id)
+
+
+def _options(run: Run, settings: Resend, api_key: str) -> "AgentOptions":
+    from cursor_sdk import AgentOptions, LocalAgentOptions, SandboxOptions
+
     sandbox = None if settings.sandbox is None else SandboxOptions(enabled=settings.sandbox)
     return AgentOptions(
         model={"id": run.model, "params": json.loads(run.model_params or "null") or []},
@@ -71,7 +90,7 @@ def _options(run: Run, settings: Resend, api_key: str) -> AgentOptions:
     )
 
 
-def _see_through(job: Job, handle: Handle, max_duration: float) -> str:
+def _see_through(job: Job, handle: "Handle", max_duration: float) -> str:
     """Wait for the run to end, letting go of it if it is cancelled. Returns anything notable."""
     failures: list[Exception] = []
 
@@ -87,8 +106,8 @@ def _see_through(job: Job, handle: Handle, max_duration: float) -> str:
     while True:
         reader.join(_POLL)
         if not reader.is_alive():
-            return f"Its bridge died: {job.clean(failures[0])}" if failures else ""
-        if job.stopping or time.monotonic() > until:
+            return f"Its bridge died: {job.batch.clean(failures[0])}" if failures else ""
+        if job.batch.stopping or time.monotonic() > until:
             break
         with suppress(StoreError):
             run = job.store().run(handle.id)
@@ -99,13 +118,40 @@ def _see_through(job: Job, handle: Handle, max_duration: float) -> str:
                 return ""
 
     with suppress(LedgerError):
-        job.record(stopped_by="shutdown" if job.stopping else "max_duration")
+        stopped_by = "shutdown" if job.batch.stopping else "max_duration"
+        job.batch.ledger.actions.update(job.action.id, stopped_by=stopped_by)
     _let_go(handle)
     reader.join(_WINDS_UP_IN)
-    why = "watchdogd was stopping" if job.stopping else f"it reached {span(max_duration)}"
+    why = "watchdogd was stopping" if job.batch.stopping else f"it reached {span(max_duration)}"
     return f"That run was cancelled because {why}."
 
 
-def _let_go(handle: Handle) -> None:
+def _let_go(handle: "Handle") -> None:
     with suppress(Exception, Hung), deadline(_WINDS_UP_IN):
         handle.cancel()
+
+
+def goes_on(action: Action, store: Store, ledger: Ledger, settings: Settings, now: float) -> bool:
+    """A bridge goes on with its run when its worker dies, and a healthy run is left to finish."""
+    resent = _resent_run(action, store)
+    if resent is None or not resent.active:
+        return False
+    in_time = now - action.started_at <= settings.for_workspace(resent.folder).resend.max_duration
+    if not in_time or not processes.marked(processes.WORKER_MARK, action.claim):
+        return False
+    if not action.new_run_id:
+        ledger.actions.record(action.id, started(resent.run_id))
+    return True
+
+
+def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:
+    if resent := _resent_run(action, store):
+        return results.with_ending(started(resent.run_id), resent, secrets)
+    return started(action.new_run_id) if action.new_run_id else None
+
+
+def _resent_run(action: Action, store: Store) -> Run | None:
+    if action.new_run_id:
+        return store.run(action.new_run_id)
+    run = store.run(action.run_id)
+    return run and store.successor(run)

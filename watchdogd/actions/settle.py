@@ -1,86 +1,60 @@
-"""Working out from the store what became of an action whose worker died."""
+"""Working out from the stores what became of the actions of a worker that died."""
 
 import os
 from collections.abc import Sequence
 
-from watchdogd.actions import home, outcomes
+from watchdogd.actions import home, results
 from watchdogd.actions.ending import end_leftovers
+from watchdogd.actions.table import HANDLERS
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName, Outcome
-from watchdogd.core.model import Run, Status, Store
-from watchdogd.core.owners import Owner
+from watchdogd.core.action_log import Action, Outcome, Result
+from watchdogd.core.model import Store
 from watchdogd.ledger import Ledger, claims
-from watchdogd.owners import processes
-from watchdogd.owners.holders import Owners
 from watchdogd.stores.fleet import source_at
+from watchdogd.stores.source import Interest
+
+_NOTHING_HAPPENED = Result(Outcome.CALLED_OFF, "watchdogd ended before this took effect.")
 
 
 def settle(
-    action: Action, crash: str | None, ledger: Ledger, settings: Settings, now: float
+    actions: Sequence[Action], crash: str | None, ledger: Ledger, settings: Settings, now: float
 ) -> None:
-    """Close the action if the store can say how it went. Raises LedgerError."""
-    source = source_at(action.store)
-    followed = frozenset({action.run_id, action.new_run_id or ""})
+    """Close those of one claim whose store can say how they went. Raises LedgerError."""
+    claim, handler = actions[0].claim, HANDLERS[actions[0].name]
+    committed = [action for action in actions if action.committed]
+    if handler.goes_on:
+        stores = _read(committed, now)
+        for action in committed:
+            store = stores.get(action.store)
+            if store is None or handler.goes_on(action, store, ledger, settings, now):
+                return
 
-    def read() -> Store:
-        source.expire()
-        return source.read(now, now - action.started_at, followed)
+    # The bridge may have a request in hand, so the stores are believed only once it has ended.
+    end_leftovers(claim)
+    real_home = os.path.expanduser("~") if handler.uses_real_home else None
+    home.remove(home.place(settings.state_dir, claim), real_home)
+    stores = _read(committed, now)
+    fallback = results.failure(actions[0].name, crash) if crash else _NOTHING_HAPPENED
+    settled = {action.id: fallback for action in actions if not action.committed}
+    for action in committed:
+        if store := stores.get(action.store):
+            settled[action.id] = handler.settle(action, store, settings.secrets) or fallback
 
-    store = read()
-    if action.committed and store.error and not source.missing:
-        return
-    if (resent := _resent_run(action, store)) and _still_running(action, resent, settings, now):
-        if not action.new_run_id:
-            ledger.update(action.id, if_open=True, **outcomes.of_resend(resent.run_id))
-        return
-
-    # The bridge may have a request in hand, so the store is believed only once it has ended.
-    end_leftovers(action.claim)
-    real_home = os.path.expanduser("~") if action.name is ActionName.RESEND else None
-    home.remove(home.place(settings.state_dir, action.claim), real_home)
-    changes = _what_happened(action, read(), settings.secrets) if action.committed else None
-    if changes is None:
-        reason = "watchdogd ended before this took effect."
-        changes = {"outcome": Outcome.CALLED_OFF, "reason": reason}
-        changes = outcomes.failure(action.name, crash) if crash else changes
-    ledger.update(action.id, if_open=True, closed_at=now, **changes)
-    claims.drop(ledger.claim_path(action.claim))
-
-
-def _resent_run(action: Action, store: Store) -> Run | None:
-    if action.name is not ActionName.RESEND or not action.committed:
-        return None
-    if action.new_run_id:
-        return store.run(action.new_run_id)
-    run = store.run(action.run_id)
-    return run and store.successor(run)
+    with ledger.writing():
+        # Another watchdogd may have settled them meanwhile.
+        for action in ledger.actions.with_ids(settled):
+            if action.open:
+                ledger.actions.record(action.id, settled[action.id], closed_at=now)
+    claims.drop(ledger.claim_path(claim))
 
 
-def _still_running(action: Action, resent: Run, settings: Settings, now: float) -> bool:
-    """A bridge goes on with its run when its worker dies, and a healthy run is left to finish."""
-    in_time = (
-        now - action.started_at <= settings.for_workspace(resent.workspace).resend.max_duration
-    )
-    return resent.active and in_time and bool(processes.marked(processes.WORKER_MARK, action.claim))
-
-
-def _what_happened(
-    action: Action, store: Store, secrets: Sequence[str]
-) -> dict[str, object] | None:
-    """None if the action did not take effect."""
-    if resent := _resent_run(action, store):
-        return outcomes.of_resend(resent.run_id) | outcomes.of_resent_run(resent, secrets)
-    if action.new_run_id:
-        return {}
-    run = store.run(action.run_id)
-    if run and action.name is ActionName.CANCEL and run.status is Status.CANCELLED:
-        owner = Owners().of([(store, run)])[store.path, run.run_id].owner
-        return outcomes.of_cancel(run, owner_gone=owner is Owner.GONE)
-    if (
-        action.name is ActionName.TERMINATE
-        and action.owner
-        and not processes.identified(action.owner)
-    ):
-        pid = action.owner.partition(":")[0]
-        return {"outcome": Outcome.DONE, "reason": f"Ended process {pid}."}
-    return None
+def _read(actions: Sequence[Action], now: float) -> dict[str, Store]:
+    """Their stores, but for any that is there and cannot be read."""
+    runs = frozenset(run for a in actions for run in (a.run_id, a.new_run_id) if run)
+    stores = {}
+    for path in {action.store for action in actions}:
+        source = source_at(path)
+        store = source.read(now, Interest(now - actions[0].started_at, runs))
+        if not store.error or source.missing:
+            stores[path] = store
+    return stores

@@ -2,25 +2,36 @@
 
 import os
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 
-from watchdogd.actions import outcomes
+from watchdogd.actions import results
 from watchdogd.actions.ending import end
-from watchdogd.actions.job import CalledOff, Changes, Job
-from watchdogd.core.action_log import Outcome
+from watchdogd.actions.job import Batch, CalledOff, Job
+from watchdogd.core.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.model import Store
 from watchdogd.core.owners import Process, Program
 from watchdogd.core.text import count, short
 from watchdogd.owners import processes
 from watchdogd.owners.processes import PROGRAM_MARK, ProcessTable
 from watchdogd.owners.workloads import Workloads
 from watchdogd.stores.fleet import source_at
+from watchdogd.stores.source import Interest
 
 
-def terminate(job: Job) -> Changes:
-    owner, program = processes.identified(job.order.owner or ""), _program(job)
+def perform(batch: Batch) -> None:
+    [job] = batch.jobs
+    job.attempt(_terminate)
+
+
+def _terminate(job: Job) -> Result:
+    owner = processes.identified(job.action.owner or "")
+    program = job.order.program and _as_it_is_now(job.order.program)
     if owner is None:
         raise CalledOff("The process has ended by itself.")
     if program is None:
-        driver = job.evidence().driver
+        job.unchanged()
+        driver = job.check_owner().driver
         if driver is None or driver.identity != owner.identity:
             raise CalledOff("The process is no longer certainly the run's owner.")
     family = ProcessTable().families(program.members if program else [owner])
@@ -32,26 +43,31 @@ def terminate(job: Job) -> Changes:
     job.commit()
     _refuse_if_working(job, workloads, family, program)
     if survivors := end(lambda: family):
-        return outcomes.failure("terminate", f"process {survivors[0].pid} outlived SIGKILL")
+        cause = f"process {survivors[0].pid} outlived SIGKILL"
+        return results.failure(ActionName.TERMINATE, cause)
     children = f" and {count(len(family) - 1, 'descendant')}" if len(family) > 1 else ""
-    return {"outcome": Outcome.DONE, "reason": f"Ended process {owner.pid}{children}."}
+    return Result(Outcome.DONE, f"Ended process {owner.pid}{children}.")
 
 
-def _program(job: Job) -> Program | None:
-    if (described := job.order.program) is None:
-        return None
-    members = [*filter(None, map(processes.identified, described["members"]))]
-    members += processes.marked(PROGRAM_MARK, described["mark"])
-    return Program(tuple(members), described["mark"], frozenset(described["strangers_runs"]))
+def _as_it_is_now(program: Program) -> Program:
+    members = [*filter(None, map(processes.still, program.members))]
+    return replace(program, members=(*members, *processes.marked(PROGRAM_MARK, program.mark)))
 
 
 def _refuse_if_working(
     job: Job, workloads: Workloads, family: list[Process], program: Program | None
 ) -> None:
-    order, now = job.order, time.time()
-    quiet_since = order.judged_at - order.linger
+    now = time.time()
+    quiet_since = job.action.started_at - job.order.settings.budgets.linger
     window = now - quiet_since
-    jsonl_stores = [source_at(path).read(now, window) for path in order.jsonl_stores]
-    work = workloads.other_work(family, order.run_id, window, now, jsonl_stores, program)
+    paths = job.batch.assignment.unheld_stores
+    unheld_stores = [source_at(path).read(now, Interest(window)) for path in paths]
+    work = workloads.other_work(family, job.action.run_id, window, now, unheld_stores, program)
     if work and work.last_at > quiet_since:
         raise CalledOff(f"Process {work.pid} may also have been at work on {short(work.name)}.")
+
+
+def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:
+    if action.owner is None or processes.identified(action.owner):
+        return None
+    return Result(Outcome.DONE, f"Ended process {action.owner.partition(':')[0]}.")

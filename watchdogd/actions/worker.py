@@ -1,52 +1,43 @@
-"""The process that carries out one action. It holds the action's claim for as long as it lives."""
+"""The process that carries out a batch of actions. It holds their claim for as long as it lives."""
 
-import json
+import pickle
 import signal
 import sys
 import time
 
-from watchdogd.actions import outcomes
-from watchdogd.actions.job import CalledOff, Changes, Hung, Job
-from watchdogd.actions.order import Order
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.actions.job import Batch, CalledOff, Hung
+from watchdogd.actions.table import HANDLERS
 from watchdogd.core.errors import LedgerError
 from watchdogd.ledger import claims
 
 
-def _carry_out(job: Job) -> Changes:
-    if job.order.step == ActionName.TERMINATE:
-        from watchdogd.actions.terminate import terminate as step
-    elif job.order.step == ActionName.CANCEL:
-        from watchdogd.actions.cancel import cancel as step
-    else:
-        from watchdogd.actions.resend import resend as step
-    return step(job)
-
-
-def _outcome(job: Job) -> Changes:
+def _perform(batch: Batch) -> None:
     try:
-        try:
-            job.may_interrupt = True
-            return _carry_out(job)
-        finally:
-            job.may_interrupt = False
-    except CalledOff as why:
-        return {"outcome": Outcome.CALLED_OFF, "reason": str(why), "committed": job.committed}
-    except (Exception, Hung) as error:
-        # Once it may have taken effect, only the store can say, and the next sweep asks it.
-        cause = job.clean(error) or type(error).__name__
-        if job.committed:
-            sys.exit(cause)
-        return outcomes.failure(job.order.step, cause)
+        with batch.interruptible():
+            HANDLERS[batch.jobs[0].action.name].perform(batch)
+    except (CalledOff, Exception, Hung) as error:
+        for job in batch.jobs:
+            if not job.is_over:
+                job.give_up(error)
+
+
+def _close(batch: Batch) -> None:
+    """A job with no result stays open, and the next sweep settles it."""
+    with batch.ledger.writing():
+        for job in batch.jobs:
+            if job.result:
+                closed = {"closed_at": time.time(), "committed": job.committed}
+                batch.ledger.actions.record(job.action.id, job.result, **closed)
 
 
 def main() -> None:
-    job = Job(Order(**json.load(sys.stdin)))
+    batch = Batch(pickle.load(sys.stdin.buffer))
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(stop, job.on_stop)
-    changes = _outcome(job)
+        signal.signal(stop, batch.on_stop)
+    _perform(batch)
     try:
-        job.record(closed_at=time.time(), **changes)
+        _close(batch)
     except LedgerError as error:
         sys.exit(str(error))
-    claims.drop(job.ledger.claim_path(job.order.claim))
+    claims.drop(batch.ledger.claim_path(batch.assignment.claim))
+    sys.exit(next((job.crash for job in batch.jobs if job.crash), None))

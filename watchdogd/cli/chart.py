@@ -5,10 +5,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
+from rich.table import Column, Table
 from rich.text import Text
 
-from watchdogd.cli.page import fitted, plain
-from watchdogd.core.report import Json
+from watchdogd.cli.page import plain, unwrapped
+from watchdogd.core.report_json import Json
 from watchdogd.core.text import count, span
 
 WIDTH = 80
@@ -26,9 +27,11 @@ _LOOKS = {
 }
 
 
-def _row(label: str, bar: Text, note: str) -> Text:
-    cells = (fitted(plain(label), LABEL, pad=True), bar, plain(note))
-    return fitted(Text(" ").join(cells), WIDTH)
+Row = tuple[Text, Text, Text]
+
+
+def _row(label: str, bar: Text, note: str) -> Row:
+    return unwrapped(plain(label)), unwrapped(bar), unwrapped(plain(note))
 
 
 def _bar(stretches: Iterable[Json], total: float, mark: str, style: str) -> Text:
@@ -49,7 +52,7 @@ def _activity(slices: list[int]) -> Text:
     return Text("".join(_LEVELS[math.ceil(events / top * 8)] for events in cells), "cyan")
 
 
-def _call_row(call: Json, total: float) -> Text:
+def _call_row(call: Json, total: float) -> Row:
     note = [span(call["seconds"]) if call["seconds"] >= 0.1 else "<0.1s"]
     note += [call["state"]] * (call["state"] != "done")
     note += ["repeat"] * call["repeats"]
@@ -58,7 +61,7 @@ def _call_row(call: Json, total: float) -> Text:
     return _row(label, _bar([call], total, *_LOOKS[call["state"]]), " ".join(note))
 
 
-def _call_rows(calls: list[Json], total: float) -> list[Text]:
+def _call_rows(calls: list[Json], total: float) -> list[Row]:
     """The calls that went wrong and the longest get a row each; the rest share one by tool."""
 
     def interest(call: Json) -> tuple[bool, bool, float]:
@@ -85,12 +88,16 @@ def _call_rows(calls: list[Json], total: float) -> list[Text]:
     return rows
 
 
-def draw(timeline: Json) -> list[Text]:
+def draw(timeline: Json) -> Table:
     total = max(timeline["seconds"], 0.001)
     silences = sorted(timeline["silences"], key=lambda silence: silence["start"])
-    return [
+    rows = [
         _row("", Text("0" + span(total).rjust(BAR - 1), "dim"), ""),
         _row("activity", _activity(timeline["activity"]), count(timeline["events"], "event")),
         *_call_rows(timeline["calls"], total),
         *(_row("silence", _bar([s], total, _DOTS, "bold"), span(s["seconds"])) for s in silences),
     ]
+    table = Table.grid(Column(width=LABEL), Column(width=BAR), Column(), padding=(0, 1))
+    for row in rows:
+        table.add_row(*row)
+    return table

@@ -116,9 +116,9 @@ def explain(run: str) -> None:
 @shared("stores", "idle", "dry_run", *BASIC)
 def cancel(run: str, even_if_healthy: bool) -> None:
     """Cancel one run, which frees its agent. The daemon never resends it."""
-    from watchdogd.cli.sweeping import by_hand
+    from watchdogd.cli.sweeping import act_by_hand
 
-    sys.exit(by_hand("cancel", run, even_if_healthy))
+    sys.exit(act_by_hand("cancel", run, even_if_healthy))
 
 
 @main.command(epilog=_examples("watchdogd resend 3f2a --set resend.tools=read,edit,shell"))
@@ -141,9 +141,9 @@ def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None)
 
     The run is cancelled first if need be. This needs an API key and resend.tools.
     """
-    from watchdogd.cli.sweeping import by_hand
+    from watchdogd.cli.sweeping import act_by_hand
 
-    sys.exit(by_hand("resend", run, even_if_healthy, beside_owner=beside_owner, cwd=cwd))
+    sys.exit(act_by_hand("resend", run, even_if_healthy, beside_owner=beside_owner, cwd=cwd))
 
 
 @main.command(

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from watchdogd.cli import options, streams
 from watchdogd.cli.page import Page, plain
-from watchdogd.core.report import VERSION
+from watchdogd.core.report_json import VERSION
 from watchdogd.tools.doctor import run_checks
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}

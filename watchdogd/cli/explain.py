@@ -1,22 +1,19 @@
 """`watchdogd explain`: one run, and the reasoning about it."""
 
-import time
 from collections.abc import Sequence
 
 from watchdogd import config
 from watchdogd.cli import log, options, streams
 from watchdogd.cli.chart import WIDTH, draw
 from watchdogd.cli.page import Page, homely, plain
-from watchdogd.core.errors import StoreError
 from watchdogd.core.findings import Case
-from watchdogd.core.gate import HoldCode
-from watchdogd.core.report import MAX_CALLS_LISTED, VERSION, Json, action_json, healthy_json
+from watchdogd.core.holds import HoldCode
+from watchdogd.core.report_json import VERSION, Json, action_json, finding_json, healthy_json
+from watchdogd.core.reports import MAX_CALLS_LISTED, ActionReport, report_action, report_run
 from watchdogd.core.text import LONGEST_TEXT, iso, scrub, short, span
-from watchdogd.core.timeline import Timeline, timeline
-from watchdogd.modes.by_hand import focus
-from watchdogd.stores.source import of_history
-from watchdogd.sweep.sweeper import Sweeper
-from watchdogd.tell.outlets import Outlets
+from watchdogd.core.timeline import Timeline
+from watchdogd.tools import explain as tool
+from watchdogd.tools.explain import Explanation, Forecast
 
 
 def _budget(case: Case) -> str:
@@ -30,25 +27,32 @@ def _budget(case: Case) -> str:
     return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.why}."
 
 
-def _policy(case: Case, finding: Json | None) -> list[str]:
+def _policy(explained: Explanation) -> list[str]:
     """What a daemon with this config does next, and when."""
-    if finding and finding["actions"]:
-        return [
-            f"Will {action['name']} at the next sweep."
-            if action["hold"] == HoldCode.DRY_RUN
-            else log.action_text(action)
-            + (f" That lifts at {action['until']}." if "until" in action else "")
-            for action in finding["actions"]
-        ]
-    if (budget := case.budget) and case.silence <= budget.seconds:
-        policy = case.settings.policy
-        only_reported = case.store.jsonl or (case.run.trace.seq is None and not case.owner_gone)
-        choice = (
-            "report" if only_reported else policy.choice("orphaned" if case.owner_gone else "stuck")
-        )
-        left = budget.seconds - case.silence + (0 if choice == "report" else policy.act_after)
-        return [f"Will {choice} the run if it stays silent for another {span(left)}."]
+    finding = explained.finding
+    if finding and finding.actions:
+        return list(map(_next_step, finding.actions))
+    if explained.forecast:
+        return [_if_it_stays_silent(explained.forecast, explained.case.now)]
     return ["It is only reported." if finding else "Nothing to do."]
+
+
+def _next_step(held: ActionReport) -> str:
+    if held.hold is HoldCode.DRY_RUN:
+        return f"Will {held.name} at the next sweep."
+    return log.action_text(held) + (f" That lifts at {iso(held.until)}." if held.until else "")
+
+
+def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
+    step = forecast.first_step
+    hold = step.hold if step else None
+    if step and hold and hold.code is not HoldCode.DRY_RUN and not hold.until:
+        return (
+            f"If it stays silent for another {span(forecast.stuck_at - now)}, its "
+            f"{step.intent.name} will be held ({hold.code}): {hold.reason}"
+        )
+    at = hold.until if hold and hold.until else forecast.stuck_at
+    return f"Will {forecast.choice} the run if it stays silent for another {span(at - now)}."
 
 
 def _timeline_json(line: Timeline, secrets: Sequence[str]) -> Json:
@@ -76,91 +80,84 @@ def _timeline_json(line: Timeline, secrets: Sequence[str]) -> Json:
     }
 
 
-def _report(typed: str) -> Json:
-    settings = config.load(options.flags(), resends=False)
-    sweeper = Sweeper(settings, Outlets(lambda event, fresh: None, streams.warn), record=False)
-    run_id = focus(sweeper, typed)
-    sweep = sweeper.sweep(time.time())
-    survey, secrets = sweep.survey, settings.secrets
-    case = next((case for case in survey.cases if case.run.run_id == run_id), None)
-    if case is None:
-        store = survey.stores[0]
-        raise StoreError(f"Cannot read {store.path}: {store.error or 'the run has just left it.'}")
-    events = sweeper.surveyor.fleet.sources[case.store.path].events({run_id}, of_history(case.now))
-    finding = next(
-        (f for f in sweep.findings if run_id in (f["run_id"], *f.get("run_ids", ()))), None
-    )
-    if finding:
-        finding["actions"] = [action for action in finding["actions"] if action["run_id"] == run_id]
+def _open_calls(case: Case, secrets: Sequence[str]) -> list[Json]:
+    return [
+        {
+            "name": scrub(call.name, secrets, 80),
+            "text": scrub(call.summary, secrets, LONGEST_TEXT),
+            "moved_past": case.run.trace.has_moved_past(call),
+        }
+        for call in case.run.trace.open_calls[-MAX_CALLS_LISTED:]
+    ]
+
+
+def _chain(case: Case) -> dict[str, list[ActionReport]]:
+    """The runs that resends link to this one, each with what was done about it."""
+    return {
+        run_id: [report_action(action) for action in case.log.on(run_id) if action.outcome]
+        for run_id in case.log.chain(case.run.run_id)
+    }
+
+
+def _json(explained: Explanation, secrets: Sequence[str]) -> Json:
+    case = explained.case
     return {
         "version": VERSION,
-        "run": healthy_json(case, secrets) | {"model": case.run.model},
-        "timeline": _timeline_json(
-            timeline(case.run, (event for _, event in events), case.now), secrets
-        ),
-        "open_calls": [
-            {
-                "name": scrub(call.name, secrets, 80),
-                "text": scrub(call.summary, secrets, LONGEST_TEXT),
-                "moved_past": case.run.trace.has_moved_past(call),
-            }
-            for call in case.run.trace.open_calls[-MAX_CALLS_LISTED:]
-        ],
-        "finding": finding,
+        "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
+        "timeline": _timeline_json(explained.timeline, secrets),
+        "open_calls": _open_calls(case, secrets),
+        "finding": explained.finding and finding_json(explained.finding),
         "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
-        "policy": _policy(case, finding),
+        "policy": _policy(explained),
         "chain": [
-            {"run_id": each, "actions": [action_json(a) for a in case.log.on(each) if a.outcome]}
-            for each in case.log.chain(run_id)
+            {"run_id": run_id, "actions": list(map(action_json, actions))}
+            for run_id, actions in _chain(case).items()
         ],
     }
 
 
-def _print(report: Json) -> None:
-    page, run, finding = Page(WIDTH), report["run"], report["finding"]
+def _print(explained: Explanation, secrets: Sequence[str]) -> None:
+    page, case, finding = Page(WIDTH), explained.case, explained.finding
+    run = report_run(case, secrets)
 
-    def field(name: str, text: str, style: str = "") -> None:
-        page.paragraph(plain(text, style), plain(f"{name:<9}", "bold"))
+    def field(name: str, *texts: str, style: str = "") -> None:
+        for number, text in enumerate(texts):
+            page.paragraph(plain(text, style), plain(f"{'' if number else name:<9}", "bold"))
 
-    field("Run", f"{run['run_id']}, {run['status']}, on {run['model'] or 'an unknown model'}")
-    field("In", homely(run["workspace"]), "cyan")
+    field("Run", f"{run.run_id}, {run.status}, on {case.run.model or 'an unknown model'}")
+    field("In", homely(run.workspace), style="cyan")
     page.line()
-    for line in draw(report["timeline"]):
+    for line in page.lines(draw(_timeline_json(explained.timeline, secrets))):
         page.line(line)
     page.line()
     if finding:
-        colour = "red" if finding["level"] == "problem" else "yellow"
-        field("Finding", f"{finding['kind']}: {finding['reason']}", colour)
+        colour = "red" if finding.is_problem else "yellow"
+        field("Finding", f"{finding.kind}: {finding.reason}", style=colour)
     else:
-        silent = (
-            f": it has been silent for {span(run['silent_seconds'])}"
-            if run["budget_seconds"]
-            else ""
-        )
-        field("Finding", f"None{silent}.", "green")
-    if run["error"]:
-        field("Error", f"{run['error']} ({run['error_class']})")
-    awaited = [call for call in report["open_calls"] if not call["moved_past"]]
-    for number, call in enumerate(awaited or report["open_calls"][-1:]):
-        field("" if number else "Open", f"{call['name']} {call['text']}")
-    field("Budget", report["budget"]["reason"])
-    field("Owner", f"{run['owner'].capitalize()}: {report['owner']['reason']}.")
-    for number, text in enumerate(report["policy"]):
-        field("" if number else "Policy", text)
-    chain = report["chain"]
-    if len(chain) > 1:
-        field("Chain", " > ".join(short(link["run_id"]) for link in chain))
-    for number, action in enumerate(action for link in chain for action in link["actions"]):
-        which = f"{short(action['run_id'])}: " if len(chain) > 1 else ""
-        field("" if number else "Done", which + log.action_text(action))
+        silent = f": it has been silent for {span(run.silent_seconds)}" if case.budget else ""
+        field("Finding", f"None{silent}.", style="green")
+    if run.error:
+        field("Error", f"{run.error} ({run.error_class})")
+    calls = _open_calls(case, secrets)
+    awaited = [call for call in calls if not call["moved_past"]] or calls[-1:]
+    field("Open", *(f"{call['name']} {call['text']}" for call in awaited))
+    field("Budget", scrub(_budget(case), secrets))
+    field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
+    field("Policy", *_policy(explained))
+    chain = _chain(case)
+    if is_linked := len(chain) > 1:
+        field("Chain", " > ".join(map(short, chain)))
+    done = (action for actions in chain.values() for action in actions)
+    field("Done", *(f"{short(a.run_id)}: " * is_linked + log.action_text(a) for a in done))
     if finding:
-        field("Next", finding["advice"])
+        field("Next", finding.advice)
 
 
 def explain(typed: str) -> None:
-    report = _report(typed)
+    settings = config.load(options.flags(), resends=False)
+    explained = tool.explain(settings, typed, streams.warn)
     if options.as_json():
-        streams.write_json(report)
+        streams.write_json(_json(explained, settings.secrets))
     else:
-        _print(report)
+        _print(explained, settings.secrets)

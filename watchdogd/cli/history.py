@@ -8,10 +8,10 @@ from watchdogd import config
 from watchdogd.cli import log, options, streams
 from watchdogd.core import values
 from watchdogd.core.errors import UsageError
-from watchdogd.core.report import VERSION, Json
+from watchdogd.core.report_json import VERSION, event_json
 from watchdogd.core.text import printable
 from watchdogd.ledger import Ledger
-from watchdogd.sweep.survey import in_workspaces
+from watchdogd.tools import history as tool
 
 
 def _moment(option: str, typed: str | None, default: float) -> float:
@@ -26,51 +26,16 @@ def _moment(option: str, typed: str | None, default: float) -> float:
     )
 
 
-def _runs_in(event: Json) -> set[str]:
-    finding = event["finding"]
-    resent = (action.get("new_run_id") for action in finding["actions"])
-    return {each for each in (finding["run_id"], *finding.get("run_ids", ()), *resent) if each}
-
-
-def _of_run(ledger: Ledger, events: list[Json], typed: str) -> list[Json]:
-    named = {
-        run
-        for event in events
-        for run in _runs_in(event)
-        if run.startswith((typed, f"run-{typed}"))
-    }
-    named = named & {typed, f"run-{typed}"} or named
-    if len(named) > 1:
-        raise UsageError(f"{typed} matches {len(named)} runs in the ledger; type more of it.")
-    chain = {run for first in named for run in ledger.past().chain(first)}
-    return [event for event in events if chain & _runs_in(event)]
-
-
 def history(run: str | None, since: str | None, until: str | None) -> None:
     settings = config.load(options.flags(), resends=False)
     ledger = Ledger(settings.state_dir, writable=False)
-    events = list(
-        ledger.history(_moment("--since", since, 0.0), _moment("--until", until, float("inf")))
-    )
-    if settings.workspaces:
-        events = [e for e in events if in_workspaces(settings, e["finding"]["workspace"] or "/")]
-    if run:
-        events = _of_run(ledger, events, run)
-
+    between = _moment("--since", since, 0.0), _moment("--until", until, float("inf"))
+    events = tool.history(ledger, settings, run, *between)
     if options.as_json():
-        streams.write_json({"version": VERSION, "events": events})
+        streams.write_json({"version": VERSION, "events": list(map(event_json, events))})
         return
     if not events:
         streams.write(f"Nothing like that is recorded in {printable(ledger.path)}.")
-    told: dict[tuple[object, ...], str | None] = {}
     for event in events:
-        fresh = []
-        # Each event lists all of its run's actions so far.
-        for action in event["finding"]["actions"]:
-            key = (action["run_id"], action["name"], action["hold"] or action["id"])
-            status = action.get("new_run_status")
-            if key not in told or told[key] != status:
-                fresh.append(action | {"known": key in told})
-            told[key] = status
         # Advice was for the moment, and is noise in a record.
-        streams.write(log.line(event | {"finding": event["finding"] | {"advice": ""}}, fresh))
+        streams.write(log.line(event._replace(finding=event.finding._replace(advice=""))))

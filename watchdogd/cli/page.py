@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 
-from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 from watchdogd.cli import streams
 from watchdogd.core.text import printable
+
+_ANY_WIDTH = 10_000
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -20,10 +22,10 @@ def homely(path: str) -> str:
     return f"~{path.removeprefix(home)}" if home and f"{path}/".startswith(f"{home}/") else path
 
 
-def fitted(text: Text, width: int, *, pad: bool = False) -> Text:
-    text = text.copy()
-    text.truncate(width, overflow="ellipsis", pad=pad)
-    return text
+def unwrapped(cell: Text) -> Text:
+    """It is cut short if its column is too narrow."""
+    cell.no_wrap, cell.overflow = True, "ellipsis"
+    return cell
 
 
 class Page:
@@ -49,14 +51,16 @@ class Page:
 
     def rows(self, head: Sequence[str], body: Sequence[Sequence[Text]]) -> list[Text]:
         """A table's lines, heading first. The last column gives way in a narrow terminal."""
-        table = [[Text(name, "bold") for name in head], *body]
-        widths = [max(cell_len(row[i].plain) for row in table) for i in range(len(head))]
-        lines = [
-            Text("  ").join(
-                fitted(cell, width, pad=True) for cell, width in zip(row, widths, strict=True)
-            )
-            for row in table
+        columns = [Column(name, no_wrap=name != head[-1]) for name in head]
+        table = Table(*columns, box=None, pad_edge=False, header_style="bold")
+        for row in body:
+            table.add_row(*map(unwrapped, row))
+        return self.lines(table)
+
+    def lines(self, table: Table) -> list[Text]:
+        """As rich draws it, so that other text can go between its rows."""
+        options = self._console.options.update(width=self.width or _ANY_WIDTH)
+        return [
+            Text.assemble(*((piece.text, piece.style or "") for piece in line))
+            for line in self._console.render_lines(table, options, pad=False)
         ]
-        for line in lines:
-            line.rstrip()
-        return [fitted(line, self.width) if self.width else line for line in lines]

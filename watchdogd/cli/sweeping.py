@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from watchdogd import config
 from watchdogd.cli import log, options, streams
@@ -12,12 +13,21 @@ from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import ActionName
 from watchdogd.core.errors import WatchdogError
 from watchdogd.core.plan import Request
-from watchdogd.core.report import Json
+from watchdogd.core.report_json import VERSION, Json, finding_json, healthy_json
+from watchdogd.core.reports import Announcement, UnreadableStore
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.stores.fleet import Fleet
+from watchdogd.stores.source import Interest
+from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 from watchdogd.tell.outlets import Outlets, Show
+
+if TYPE_CHECKING:
+    from watchdogd.tell.courier import Courier
+
+SCAN_NOTIFIES_FOR = 60.0
+"""The longest that a scan goes on for the sake of a receiver that is slow, but works."""
 
 
 def daemon(report_on_bad_config: bool) -> int:
@@ -30,63 +40,81 @@ def daemon(report_on_bad_config: bool) -> int:
 
 
 @contextmanager
-def _sweeper(settings: Settings, show: Show, *, record: bool) -> Iterator[Sweeper]:
-    for warning in config.warnings_about(settings):
+def _sweeper(scope: Scope, show: Show, close: Callable[["Courier"], None]) -> Iterator[Sweeper]:
+    for warning in config.warnings_about(scope.settings):
         streams.warn(warning)
     outlets = Outlets(show, streams.warn)
-    if record:
-        outlets.notify_as(settings)
-    sweeper = Sweeper(settings, outlets, record=record)
+    if scope.records:
+        outlets.notify_as(scope.settings)
+    sweeper = Sweeper(scope.settings.state_dir, outlets)
     try:
         yield sweeper
     finally:
-        sweeper.stop()
-        outlets.close()
+        sweeper.actor.stop()
+        if outlets.courier:
+            close(outlets.courier)
 
 
-def _stop_on_signal(sweeper: Sweeper) -> Callable[[], bool]:
-    """So that a scan that is interrupted still winds up its actions and says what it did."""
-    received = []
+@contextmanager
+def _scanning(scope: Scope) -> Iterator[tuple[Sweeper, Callable[[], bool]]]:
+    """Also gives whether a signal has come: a scan then still winds up, and says what it did."""
+    received: list[int] = []
 
-    def on_signal(signum: int, frame: object) -> None:
-        received.append(signum)
-        sweeper.wake.set()
+    def stopping() -> bool:
+        return bool(received)
 
-    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if sweeper.ledger.writable and signal.getsignal(signum) is not signal.SIG_IGN:
-            signal.signal(signum, on_signal)
-    return lambda: bool(received)
+    with _sweeper(scope, _progress, lambda c: c.close(SCAN_NOTIFIES_FOR, stopping)) as sweeper:
+
+        def on_signal(signum: int, frame: object) -> None:
+            received.append(signum)
+            sweeper.wake.set()
+
+        for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if scope.writes and signal.getsignal(signum) is not signal.SIG_IGN:
+                signal.signal(signum, on_signal)
+        yield sweeper, stopping
 
 
-def _progress(event: Json, fresh: list[Json]) -> None:
-    for action in fresh:
-        if action.get("new_run_id") and not action.get("new_run_status"):
-            streams.say(f"Resent as {short(action['new_run_id'])}; waiting for it to end.")
+def _progress(told: Announcement | UnreadableStore) -> None:
+    for action in told.new_actions if isinstance(told, Announcement) else ():
+        if action.new_run_id and not action.new_run_status:
+            streams.say(f"Resent as {short(action.new_run_id)}; waiting for it to end.")
+
+
+def _scan_json(scan: Scan) -> Json:
+    report: Json = {
+        "version": VERSION,
+        "stores": [store._asdict() for store in scan.stores],
+        "findings": [finding_json(found) | {"standing": stands} for found, stands in scan.findings],
+    }
+    if scan.healthy is not None:
+        report["healthy"] = list(map(healthy_json, scan.healthy))
+    return report
 
 
 def _print(scan: Scan, settings: Settings) -> int:
     if options.as_json():
-        streams.write_json(scan.report)
+        streams.write_json(_scan_json(scan))
     else:
         from watchdogd.cli.table import print_scan
 
-        print_scan(scan.report, settings.stores)
+        print_scan(scan, settings.stores)
     return scan.exit_status
 
 
-def scan(healthy_too: bool, record: bool) -> int:
+def scan(thorough: bool, record: bool) -> int:
     settings = config.load(options.flags())
-    record = record or settings.acts
-    with _sweeper(settings, _progress, record=record) as sweeper:
-        done = Scanner(sweeper, _stop_on_signal(sweeper)).scan(healthy_too=healthy_too)
-        if record:
-            sweeper.prune(time.time())
-        if options.as_json() and not done.report["stores"]:
+    scope = Scope(settings, records=record or settings.acts, thorough=thorough)
+    with _scanning(scope) as (sweeper, stopping):
+        done = Scanner(sweeper, scope, stopping).scan()
+        if scope.writes:
+            sweeper.prune(settings, time.time())
+        if options.as_json() and not done.stores:
             streams.say(f"No store was found in {', '.join(settings.stores)}.")
         return _print(done, settings)
 
 
-def by_hand(
+def act_by_hand(
     step: str,
     run: str,
     even_if_healthy: bool,
@@ -94,12 +122,12 @@ def by_hand(
     beside_owner: bool = False,
     cwd: str | None = None,
 ) -> int:
-    from watchdogd.modes import by_hand as manual
+    from watchdogd.modes.by_hand import by_hand
 
     settings = config.load(options.flags(), resends=False)
     request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd)
-    with _sweeper(settings, _progress, record=True) as sweeper:
-        return _print(manual.by_hand(sweeper, request, _stop_on_signal(sweeper)), settings)
+    with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
+        return _print(by_hand(sweeper, settings, request, stopping), settings)
 
 
 def supervise(command: tuple[str, ...], linger: float | None) -> int:
@@ -109,8 +137,9 @@ def supervise(command: tuple[str, ...], linger: float | None) -> int:
     settings = config.load(options.flags())
     show = partial(log.show, as_json=options.as_json(), err=True)
     notifies = bool(settings.notify.urls or settings.notify.command)
-    with _sweeper(settings, show, record=settings.acts or notifies) as sweeper:
-        status = Supervisor(sweeper, linger, streams.say).run(command)
+    scope = Scope(settings, records=settings.acts or notifies)
+    with _sweeper(scope, show, lambda courier: courier.close()) as sweeper:
+        status = Supervisor(sweeper, scope, linger, streams.say).run(command)
     return status if status >= 0 else die_by(-status)
 
 
@@ -120,7 +149,7 @@ def complete_run(typed: str) -> list[str]:
         settings = config.load(options.flags(), resends=False)
     except WatchdogError:
         return []
-    _, stores = Fleet(settings.stores).read(time.time(), settings.lookback, {})
+    _, stores = Fleet(settings.stores).read(time.time(), Interest(settings.lookback), {})
     ids = {run.run_id for store in stores for run in store.runs if run.run_id.isprintable()}
     spelt = ids if "run-".startswith(typed[:4]) else {each.removeprefix("run-") for each in ids}
     return sorted(each for each in spelt if each.startswith(typed))

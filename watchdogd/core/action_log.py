@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from watchdogd.core.settings import PolicyKey
 
@@ -19,6 +20,17 @@ class Outcome(StrEnum):
     HELD = "held"
     CALLED_OFF = "called_off"
     FAILED = "failed"
+
+
+class Result(NamedTuple):
+    """How an action went. The fields are those of `Action`."""
+
+    outcome: Outcome
+    reason: str
+    owner_released: bool | None = None
+    new_run_id: str | None = None
+    new_run_status: str | None = None
+    new_run_result: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +56,7 @@ class Action:
     owner: str | None = None
     """The identity of the process that was certainly the owner."""
     claim: str = ""
+    """Names its worker. The cancels of one batch have the same."""
     id: int = 0
     committed: bool = False
     """Set just before the step takes effect. Without it, nothing happened."""
@@ -76,9 +89,12 @@ class Action:
 
 
 class ActionLog:
-    def __init__(self, actions: Iterable[Action] = ()) -> None:
+    """The part of the ledger that one sweep needs: what is recent, unfinished or about its runs."""
+
+    def __init__(self, actions: Iterable[Action] = (), last_id: int = 0) -> None:
         self.actions = list(actions)
-        self.last_id = max((action.id for action in self.actions), default=0)
+        self.last_id = last_id
+        """Of the whole ledger, when this was read."""
         self.open = [action for action in self.actions if action.open]
         self._by_run: defaultdict[str, list[Action]] = defaultdict(list)
         self._resends: dict[str, Action] = {}
@@ -86,6 +102,9 @@ class ActionLog:
             self._by_run[action.run_id].append(action)
             if action.new_run_id:
                 self._resends[action.new_run_id] = action
+
+    def plus(self, actions: Iterable[Action]) -> "ActionLog":
+        return ActionLog([*self.actions, *actions], self.last_id)
 
     def on(self, run_id: str, step: ActionName | None = None) -> list[Action]:
         return [action for action in self._by_run.get(run_id, ()) if step in (None, action.name)]
@@ -127,11 +146,13 @@ class ActionLog:
         )
 
     def followed(self) -> dict[str, frozenset[str]]:
-        """By store, the runs that matter however long ago they ended."""
+        """By store, the runs that are read in full and judged, however long ago they ended."""
         runs: defaultdict[str, set[str]] = defaultdict(set)
         for action in self.actions:
-            if action.open or action.owner_released is False:
+            if action.open or action.owner_released is False or self.owes_resend(action.run_id):
                 runs[action.store].add(action.run_id)
-            if action.new_run_id and not action.new_run_status:
+            if action.new_run_id and (
+                not action.new_run_status or self.owes_resend(action.new_run_id)
+            ):
                 runs[action.store].add(action.new_run_id)
         return {store: frozenset(ids) for store, ids in runs.items()}

@@ -1,7 +1,9 @@
 """What a rule is given, and what it concludes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from watchdogd.core.action_log import ActionLog, ActionName
 from watchdogd.core.budgets import Budget, run_budget
@@ -73,11 +75,7 @@ class Case:
 
     @property
     def owner_gone(self) -> bool:
-        terminated = self.log.done(self.run.run_id, ActionName.TERMINATE)
-        # Whoever holds the store of a run that we resent is no more its program than it was then.
-        resend = self.log.resend_behind(self.run.run_id)
-        ours = resend and not (resend.open or resend.beside_owner or self.run.active)
-        return self.evidence.owner is Owner.GONE or bool(terminated or ours)
+        return self.evidence.owner is Owner.GONE
 
     @property
     def owner_blocked(self) -> bool:
@@ -114,3 +112,11 @@ class Finding:
     def calls_for_action(self) -> bool:
         """False for the notices about runs that are well."""
         return self.level is Level.PROBLEM or self.policy_key is not None
+
+
+class Rule(NamedTuple):
+    kind: Kind
+    levels: tuple[Level, ...]
+    """Those that its findings can have."""
+    check: Callable[[Case], Finding | None]
+    advise: Callable[[Finding], str]

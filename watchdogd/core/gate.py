@@ -1,127 +1,119 @@
-"""The one gate that every action passes. A hold is an ordinary result, with a code and a reason."""
+"""The one gate that every action passes. Every hold arises here."""
 
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 from watchdogd.core import tools
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome
+from watchdogd.core.backoff import backoff, capacity_backoff
 from watchdogd.core.error_classes import ErrorClass, attempts_allowed, is_capacity
 from watchdogd.core.findings import Finding, Kind
+from watchdogd.core.holds import Hold, HoldCode
 from watchdogd.core.model import Status
-from watchdogd.core.plan import Request, wants_resend
-from watchdogd.core.settings import Resend
+from watchdogd.core.plan import BATCHED, Request, wants_resend
 from watchdogd.core.text import MINUTE, count, short, span
 
 CAP_WINDOW = 10 * MINUTE
 RECOVERY = 5 * MINUTE
-MAX_BRIDGES_STARTING = 4
+MAX_WORKERS_STARTING = 4
+MAX_BATCH = 100
 
 
-class HoldCode(StrEnum):
-    DRY_RUN = "dry_run"
-    ACT_AFTER = "act_after"
-    MAX_ACTIONS = "max_actions"
-    COPIED_STORE = "copied_store"
-    OTHER_USER = "other_user"
-    READ_ONLY = "read_only"
-    UNSUPPORTED_STORE = "unsupported_store"
-    STORE_UNLOCKED = "store_unlocked"
-    OWNER_STOPPED = "owner_stopped"
-    CLOCK_STEP = "clock_step"
-    UNREADABLE_EVENT = "unreadable_event"
-    OWNER_ALIVE = "owner_alive"
-    SHELL_RUNNING = "shell_running"
-    OWNER_UNCERTAIN = "owner_uncertain"
-    OWNER_BUSY = "owner_busy"
-    NOT_LATEST = "not_latest"
-    NO_CHECKPOINT = "no_checkpoint"
-    NO_MODEL = "no_model"
-    NO_WORKSPACE = "no_workspace"
-    TURN_ENDED = "turn_ended"
-    LOCAL_FS = "local_fs"
-    TOO_OLD = "too_old"
-    ERROR_CLASS = "error_class"
-    ATTEMPTS = "attempts"
-    BACKOFF = "backoff"
-    OUTAGE = "outage"
-    BUSY = "busy"
-    NEXT_SCAN = "next_scan"
-    LEDGER = "ledger"
-
-
-@dataclass(frozen=True, slots=True)
-class Hold:
-    code: HoldCode
-    reason: str
-    until: float | None = None
-    """When it lifts by itself, if that is known."""
-
-
-@dataclass(frozen=True, slots=True)
-class Facts:
-    """What the gate needs from the machine, beyond the finding."""
+class Facts(NamedTuple):
+    """What the gate needs to know about one finding, beyond its case."""
 
     found_at: float
-    store_is_ours: bool = True
-    store_is_writable: bool = True
-    store_is_index_db: bool = True
-    store_has_copy: bool = False
-    workspace_exists: bool = True
-    workspace_is_writable: bool = True
-    only_some_workspaces: bool = False
-    surviving_shell: str | None = None
+    request: Request | None
+    store_is_ours: bool
+    store_is_writable: bool
+    store_is_index_db: bool
+    store_has_copy: bool
+    workspace_exists: bool
+    workspace_is_writable: bool
+    surviving_shell: str | None
     """Why a shell of the run may still be at work, although its program is gone."""
-    resends_waiting: int = 0
-    """How many runs that we have cancelled wait only for their turn to be resent."""
+
+
+class Situation(NamedTuple):
+    """What the gate needs to know about the sweep as a whole."""
+
+    log: ActionLog
+    """With the actions that this sweep has chosen so far."""
+    own_actions: Container[int] = frozenset()
+    """Those that this process began."""
+    scan_began_with: frozenset[str] | None = None
+    """In a scan's later sweeps: the runs that had a finding in its first."""
+    resends_waiting: frozenset[str] = frozenset()
+    """The runs that we have cancelled, and that wait only for their turn to be resent."""
+    only_some_workspaces: bool = False
     clock_stepped_at: float = 0.0
     outage: bool = False
+    stopping: bool = False
+    overtaken: bool = False
+    """Another watchdogd has recorded an action since this sweep read the ledger."""
     ledger_error: str | None = None
     dry_run: bool = False
 
 
+class Decision(NamedTuple):
+    finding: Finding
+    intent: Action
+    hold: Hold | None
+    """None lets the action go ahead."""
+
+
 def gate(
-    step: ActionName, finding: Finding, facts: Facts, request: Request | None = None
-) -> Hold | None:
-    """None lets the step go ahead.
+    finding: Finding, intents: Sequence[Action], facts: Facts, situation: Situation
+) -> list[Decision]:
+    """The step to take now, alone; or else every step that is left, each with its hold."""
+    if any(action.under_way for action in situation.log.on(finding.case.run.run_id)):
+        under_way = Hold(HoldCode.BUSY, "An action on this run is under way.")
+        return [Decision(finding, intents[0], under_way)]
+    held: list[Decision] = []
+    for intent in intents:
+        hold = next(_holds(intent, finding, facts, situation), None)
+        # A resend needs the cancel before it, but not the terminate: the gate judges the owner.
+        if hold is None and held and held[-1].intent.name is ActionName.CANCEL:
+            hold = held[-1].hold
+        if hold is None:
+            return [Decision(finding, intent, None)]
+        held.append(Decision(finding, intent, hold))
+    return held
 
-    Lasting reasons come before passing ones, and a dry run last, so that the hold shown is the one
-    worth knowing. A person's request lifts the limits on unattended action, never those on safety.
+
+def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    """Lasting reasons come before passing ones, so that the first is the one worth knowing.
+
+    A person's request lifts the limits on unattended action, never those on safety.
     """
-    return next(_holds(step, finding, facts, request), None)
-
-
-def _holds(
-    step: ActionName, finding: Finding, facts: Facts, request: Request | None
-) -> Iterator[Hold]:
+    step, unattended = intent.name, facts.request is None
     if finding.program is None:
         yield from _store(finding, facts)
     yield from _stopped(finding)
-    if facts.only_some_workspaces and finding.case.run.folder_is_unknown:
+    if situation.only_some_workspaces and finding.case.run.folder_is_unknown:
         reason = "The run's workspace is relative, so it may not be one that --workspace names."
         yield Hold(HoldCode.NO_WORKSPACE, reason)
     if step is ActionName.TERMINATE:
         yield from _terminate(finding)
     if step is ActionName.RESEND:
         yield from _resumable(finding, facts)
-        if request is None:
+        if unattended:
             yield from _worth_resending(finding)
-        yield from _one_driver(finding, facts, request)
-    if request is None:
-        yield from _doubt(finding, facts)
-        yield from _pace(step, finding, facts)
-        yield from _cap(step, finding, facts)
-    yield from _turn(step, finding, request)
-    if facts.ledger_error:
-        yield Hold(HoldCode.LEDGER, f"No action is taken unrecorded. {facts.ledger_error}")
-    if facts.dry_run:
-        yield Hold(HoldCode.DRY_RUN, f"Would {step}, but this is a dry run.")
+        yield from _one_driver(finding, facts)
+    if unattended:
+        yield from _silence_in_doubt(finding, situation)
+        yield from _stood_long_enough(step, finding, facts)
+    yield from _once_per_scan(step, finding, situation)
+    if unattended:
+        yield from _waits_between_tries(step, finding, situation)
+        yield from _cap(step, finding, facts, situation)
+    yield from _other_actions(intent, finding, situation)
+    yield from _able_to_act(step, situation)
 
 
 def _store(finding: Finding, facts: Facts) -> Iterator[Hold]:
     evidence = finding.case.evidence
-    if finding.case.store.jsonl:
+    if not finding.case.store.abilities.takes_outside_writes:
         yield Hold(HoldCode.UNSUPPORTED_STORE, "A JSONL store has no lock to make a write safe.")
     if not facts.store_is_index_db:
         yield Hold(HoldCode.UNSUPPORTED_STORE, "The SDK opens only a store that is named index.db.")
@@ -212,8 +204,8 @@ def _worth_resending(finding: Finding) -> Iterator[Hold]:
         yield Hold(HoldCode.ATTEMPTS, reason)
 
 
-def _one_driver(finding: Finding, facts: Facts, request: Request | None) -> Iterator[Hold]:
-    case = finding.case
+def _one_driver(finding: Finding, facts: Facts) -> Iterator[Hold]:
+    case, request = finding.case, facts.request
     started_by = case.log.resend_behind(case.run.run_id)
     if started_by and started_by.open and not case.run.active:
         yield Hold(HoldCode.BUSY, "The bridge that ran it is still closing.")
@@ -240,74 +232,82 @@ def _one_driver(finding: Finding, facts: Facts, request: Request | None) -> Iter
         yield Hold(HoldCode.OWNER_ALIVE, reason, until)
 
 
-def _doubt(finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _silence_in_doubt(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     if case.run.active and case.run.trace.last_is_unreadable and not case.owner_gone:
         reason = "The run's last event cannot be read, and may have opened a slow call."
         yield Hold(HoldCode.UNREADABLE_EVENT, reason)
-    if not case.owner_gone and case.now < facts.clock_stepped_at + RECOVERY:
+    if not case.owner_gone and case.now < situation.clock_stepped_at + RECOVERY:
         reason = f"After a suspend or a clock step, programs get {span(RECOVERY)} to recover."
-        yield Hold(HoldCode.CLOCK_STEP, reason, facts.clock_stepped_at + RECOVERY)
+        yield Hold(HoldCode.CLOCK_STEP, reason, situation.clock_stepped_at + RECOVERY)
 
 
-def backoff(resend: Resend, attempt: int, run_id: str) -> float:
-    """The wait before the resend numbered `attempt`. Every sweep draws the same jitter."""
-    jitter = 1 - zlib.crc32(run_id.encode()) % 256 / 1024
-    return min(resend.backoff * 2.0 ** min(attempt - 1, 64), resend.max_backoff) * jitter
-
-
-def capacity_backoff(resend: Resend, attempt: int, run_id: str) -> float:
-    """A spell at capacity lasts, so the doubling waits add up to `resend.capacity_span`."""
-    first = resend.capacity_span / (2 ** min(max(resend.attempts, 1), 10) - 1)
-    return backoff(
-        replace(resend, backoff=first, max_backoff=resend.capacity_span), attempt, run_id
-    )
-
-
-def _pace(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:
-    case = finding.case
-    now, past, run_id = case.now, case.log, case.run.run_id
-    policy, resend = case.settings.policy, case.settings.resend
-
-    until = facts.found_at + policy.act_after
+def _stood_long_enough(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:
+    act_after = finding.case.settings.policy.act_after
     begun = finding.kind is Kind.INTERRUPTED_RUN or step is ActionName.TERMINATE
-    if not begun and policy.act_after and now < until:
-        reason = f"A finding must stand for policy.act_after, {span(policy.act_after)}."
-        yield Hold(HoldCode.ACT_AFTER, reason, until)
+    if not begun and act_after and finding.case.now < facts.found_at + act_after:
+        reason = f"A finding must stand for policy.act_after, {span(act_after)}."
+        yield Hold(HoldCode.ACT_AFTER, reason, facts.found_at + act_after)
 
-    if tries := past.on(run_id, step):
+
+def _once_per_scan(step: ActionName, finding: Finding, situation: Situation) -> Iterator[Hold]:
+    """A scan acts on what its first sweep found, and tries each step once."""
+    if situation.scan_began_with is None:
+        return
+    log, run_id, own = finding.case.log, finding.case.run.run_id, situation.own_actions
+    if any(action.id in own and not action.open for action in log.on(run_id, step)):
+        yield Hold(HoldCode.NEXT_SCAN, "This scan has tried once; the next one tries again.")
+    resend = log.resend_behind(run_id)
+    if resend and resend.id in own:
+        # A run that this scan resent is cancelled if it sticks, but not resent in its turn.
+        came_up_since = step is ActionName.RESEND
+    else:
+        came_up_since = run_id not in situation.scan_began_with
+    if came_up_since:
+        yield Hold(HoldCode.NEXT_SCAN, "It came up during this scan, and is left to the next one.")
+
+
+def _waits_between_tries(
+    step: ActionName, finding: Finding, situation: Situation
+) -> Iterator[Hold]:
+    case = finding.case
+    now, run_id, resend = case.now, case.run.run_id, case.settings.resend
+    if tries := case.log.on(run_id, step):
         last = tries[-1]
         first_wait = 5.0 if last.outcome is Outcome.FAILED else 0.25
         wait = min(first_wait * 2.0 ** min(len(tries) - 1, 16), CAP_WINDOW)
         if last.closed_at is not None and now < last.closed_at + wait:
             reason = f"The next try comes {span(wait)} after the last. {last.reason}"
             yield Hold(HoldCode.BACKOFF, reason, last.closed_at + wait)
+    if step is not ActionName.RESEND:
+        return
 
-    if step is ActionName.RESEND:
-        attempt = past.attempts_used(run_id) + 1
-        at_capacity = is_capacity(case.run.failure, case.settings.errors)
-        wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run_id)
-        # A run that stuck for the first time has waited out its whole budget already.
-        waited = attempt == 1 and case.run.status is not Status.ERROR
-        if not waited and now < (until := case.run.last_activity + wait):
-            yield Hold(HoldCode.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
-        tried = [a.started_at for a in past.actions if a.name is ActionName.RESEND and a.committed]
-        tried += [a.started_at for a in past.open if a.name is ActionName.RESEND]
-        if facts.outage and tried and now < max(tried) + resend.cooldown:
+    attempt = case.log.attempts_used(run_id) + 1
+    at_capacity = is_capacity(case.run.failure, case.settings.errors)
+    wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run_id)
+    # A run that stuck for the first time has waited out its whole budget already.
+    waited = attempt == 1 and case.run.status is not Status.ERROR
+    if not waited and now < (until := case.run.last_activity + wait):
+        yield Hold(HoldCode.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
+    if situation.outage:
+        resends = (a for a in situation.log.actions if a.name is ActionName.RESEND)
+        tried = [action.started_at for action in resends if action.committed or action.open]
+        if tried and now < max(tried) + resend.cooldown:
             reason = f"During an outage one resend is tried every {span(resend.cooldown)}."
             yield Hold(HoldCode.OUTAGE, reason, max(tried) + resend.cooldown)
 
 
-def _cap(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _cap(step: ActionName, finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
     """A run is begun on only if the cap has room to finish it, and those begun on before."""
-    case, limit = finding.case, finding.case.settings.policy.max_actions
-    taken = (a for a in case.log.actions if a.open or a.outcome is Outcome.DONE)
+    case, log, limit = finding.case, situation.log, finding.case.settings.policy.max_actions
+    taken = (a for a in log.actions if a.open or a.outcome is Outcome.DONE)
     recent = [a.started_at for a in taken if a.started_at > case.now - CAP_WINDOW]
     needed = 1
     if finding.kind is not Kind.INTERRUPTED_RUN:
+        being_cancelled = {a.run_id for a in log.open if a.owes_resend and a.under_way}
         # Under a cap too small for one whole run, each step must still get its turn.
         whole_run = max(1, min(_steps_to_finish(step, finding, facts), limit))
-        needed = facts.resends_waiting + whole_run
+        needed = len(situation.resends_waiting | being_cancelled) + whole_run
     if len(recent) + needed > limit:
         reason = f"policy.max_actions allows {limit} in {span(CAP_WINDOW)}"
         if len(recent) < limit:
@@ -325,20 +325,29 @@ def _steps_to_finish(step: ActionName, finding: Finding, facts: Facts) -> int:
     return 3 if finding.case.settings.policy.blocked_owner == "terminate" else 1
 
 
-def _turn(step: ActionName, finding: Finding, request: Request | None) -> Iterator[Hold]:
-    case = finding.case
-    under_way = [action for action in case.log.open if action.under_way]
+def _other_actions(intent: Action, finding: Finding, situation: Situation) -> Iterator[Hold]:
+    under_way = [action for action in situation.log.open if action.under_way]
+    others = [action for action in under_way if action.claim != intent.claim]
     # Two bridges that open one store at once can fail each other with "database is locked".
-    if any(a.agent_id == case.run.agent_id or a.store == case.store.path for a in under_way):
+    if any(a.agent_id == intent.agent_id or a.store == intent.store for a in others):
         yield Hold(HoldCode.BUSY, "Another action on this store is under way.")
-    if len(under_way) >= MAX_BRIDGES_STARTING:
-        yield Hold(HoldCode.BUSY, f"{len(under_way)} other actions are under way.")
-    resends = sum(action.name is ActionName.RESEND for action in case.log.open)
-    if (
-        step is ActionName.RESEND
-        and request is None
-        and resends >= case.settings.resend.concurrency
-    ):
-        yield Hold(
-            HoldCode.BUSY, f"resend.concurrency allows {case.settings.resend.concurrency} at once."
-        )
+    batch_is_full = len(under_way) - len(others) >= MAX_BATCH
+    if intent.name in BATCHED and (batch_is_full or any(a.name is intent.name for a in others)):
+        yield Hold(HoldCode.BUSY, f"It waits for the next batch of {intent.name}s.")
+    if (workers := len({action.claim for action in others})) >= MAX_WORKERS_STARTING:
+        yield Hold(HoldCode.BUSY, f"{workers} other workers are at work.")
+    limit = finding.case.settings.resend.concurrency
+    resends = sum(action.name is ActionName.RESEND for action in situation.log.open)
+    if intent.name is ActionName.RESEND and not intent.by_hand and resends >= limit:
+        yield Hold(HoldCode.BUSY, f"resend.concurrency allows {limit} at once.")
+
+
+def _able_to_act(step: ActionName, situation: Situation) -> Iterator[Hold]:
+    if situation.ledger_error:
+        yield Hold(HoldCode.LEDGER, f"No action is taken unrecorded. {situation.ledger_error}")
+    if situation.dry_run:
+        yield Hold(HoldCode.DRY_RUN, f"Would {step}, but this is a dry run.")
+    if situation.stopping:
+        yield Hold(HoldCode.BUSY, "watchdogd is stopping.")
+    if situation.overtaken:
+        yield Hold(HoldCode.BUSY, "Another watchdogd has just acted.")

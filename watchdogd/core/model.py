@@ -122,10 +122,19 @@ class Run:
         return self.ended_at is not None and now - self.ended_at <= seconds
 
 
+class Abilities(NamedTuple):
+    """What a kind of store allows."""
+
+    takes_outside_writes: bool = True
+    """It has locks, so our bridge can write to it beside its program."""
+    shows_holders: bool = True
+    """A program keeps it open, so the processes that use it can be found."""
+
+
 @dataclass(frozen=True, slots=True)
 class Store:
     path: str
-    jsonl: bool = False
+    abilities: Abilities = field(default_factory=Abilities)
     runs: tuple[Run, ...] = ()
     """The active runs, the recent ones, the last few and any that the ledger follows."""
     error: str | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from watchdogd.core.action_log import ActionLog, ActionName
 from watchdogd.core.model import RecordedOwner, Run
 
 # Start times come in clock ticks, and a tie must count as "could be the owner".
@@ -101,6 +102,8 @@ class Evidence:
     is_python: bool = False
     other_work: Work | None = None
     """This and `is_python` are looked up only where ending the owner is in question."""
+    from_ledger: bool = False
+    """The owner is gone by what we did, although other processes may hold the store."""
 
     @property
     def in_view(self) -> bool:
@@ -174,6 +177,22 @@ def with_sighting(evidence: Evidence, run: Run, sighting: Sighting | None) -> Ev
     if run.last_owner_activity <= sighting.at:
         return evidence
     return replace(evidence, why=f"process {driver.pid} was seen driving the run", certain=driver)
+
+
+def with_own_actions(evidence: Evidence, run: Run, log: ActionLog) -> Evidence:
+    """An owner is also gone if we ended it, or if it was a bridge of ours that has closed.
+
+    Other holders of the store do not count then. We resend only once the run's program is gone,
+    so none of them can be that program, unless the resend was made beside it on purpose.
+    """
+    resend = log.resend_behind(run.run_id)
+    if log.done(run.run_id, ActionName.TERMINATE):
+        why = "watchdogd ended its process"
+    elif resend and not (resend.open or resend.beside_owner or run.active):
+        why = "watchdogd resent the run, from a bridge that has closed"
+    else:
+        return evidence
+    return replace(evidence, owner=Owner.GONE, why=why, certain=None, from_ledger=True)
 
 
 def may_have_driven(process: Process, run: Run) -> bool:

@@ -53,6 +53,11 @@ def short(run_id: str) -> str:
     return run_id[:12] if len(run_id) == len("run-") + 36 else run_id
 
 
+def is_under(path: str, folder: str) -> bool:
+    """Whether it is that folder, or inside it."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class EventKind(Enum):
     UNREADABLE = auto()
 
 
-_OUTPUT = (EventKind.TEXT, EventKind.CALL_OPEN, EventKind.CALL_CLOSE)
+OUTPUT = (EventKind.TEXT, EventKind.CALL_OPEN, EventKind.CALL_CLOSE)
 
 
 class Event(NamedTuple):
@@ -101,7 +101,7 @@ class Trace:
         task, turn_ended, end = self.background_task, self.turn_ended, self.end
         event = None
         for event in events:
-            if event.kind in _OUTPUT:
+            if event.kind in OUTPUT:
                 output_at, turn_ended = event.at, False
             if event.kind is EventKind.TEXT:
                 moved_on = event.seq
@@ -139,6 +139,12 @@ class Trace:
             end=end,
             last_is_unreadable=event.kind is EventKind.UNREADABLE,
         )
+
+
+def outline(last_events: Iterable[Event]) -> Trace:
+    """How a run ended, from its last output and what followed. It says nothing of its calls."""
+    whole = Trace().extended(last_events)
+    return replace(whole, open_calls=(), background_shells=(), background_task=None)
 
 
 def opened(event: Event, known: Call | None) -> Call:

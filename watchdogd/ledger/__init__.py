@@ -1,5 +1,24 @@
-"""Our own record of findings and actions."""
+"""Our own record of findings and actions. Whatever cannot be done raises LedgerError."""
 
-from watchdogd.ledger.ledger import Ledger
+from watchdogd.ledger.actions import Actions
+from watchdogd.ledger.file import LedgerFile
+from watchdogd.ledger.findings import Findings
+from watchdogd.ledger.observations import Observations
+from watchdogd.ledger.outbox import Outbox
 
-__all__ = ["Ledger"]
+
+class Ledger(LedgerFile):
+    def __init__(self, state_dir: str, *, writable: bool) -> None:
+        super().__init__(state_dir, writable=writable)
+        self.actions = Actions(self)
+        self.findings = Findings(self)
+        self.observations = Observations(self)
+        self.outbox = Outbox(self)
+
+    def prune(self, before: float) -> None:
+        """Forget what is old, except about a run that still has a finding."""
+        settled = "run_id NOT IN (SELECT substr(id, instr(id, ':') + 1) FROM findings)"
+        with self.writing() as db:
+            for table, time in (("events", "at"), ("actions", "closed_at"), ("sightings", "at")):
+                db.table(table).delete_where(f"{time} < ? AND {settled}", [before])
+            db.table("outbox").delete_where("expires_at < ?", [before])

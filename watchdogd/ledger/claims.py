@@ -9,6 +9,10 @@ import os
 from contextlib import suppress
 
 
+def new_name() -> str:
+    return os.urandom(12).hex()
+
+
 def take(path: str) -> int:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)

@@ -3,8 +3,6 @@
 A reporting scan reads a ledger without migrating it, so a new column needs a default in `Action`.
 """
 
-import sqlite3
-
 import sqlite_utils
 
 migrations = sqlite_utils.Migrations("watchdogd")
@@ -49,11 +47,18 @@ def m001_actions_findings_events(db: sqlite_utils.Database) -> None:
 
 
 @migrations()
-def m002_sightings(db: sqlite_utils.Database) -> None:
+def m002_observations_outbox_indexes(db: sqlite_utils.Database) -> None:
     db.table("sightings").create(
         {"run_id": str, "at": float, "owner": str, "cwd": bytes}, pk="run_id"
     )
-
-
-def migrate(connection: sqlite3.Connection) -> None:
-    migrations.apply(sqlite_utils.Database(connection, execute_plugins=False))
+    db.table("last_clock_step").create({"id": int, "at": float}, pk="id")
+    owed = {"receiver": str, "run_id": str, "event": str, "expires_at": float, "tries": int}
+    db.table("outbox").create({"id": int, **owed}, pk="id")
+    db.table("outbox").create_index(["receiver", "run_id"])
+    db.table("events").create_index(["run_id"])
+    db.table("actions").create_index(["closed_at"])
+    db.table("actions").create_index(["new_run_id"])
+    db.execute(
+        """CREATE INDEX unfinished ON actions (id) WHERE closed_at IS NULL OR told = 0
+        OR owner_released = 0 OR (new_run_id IS NOT NULL AND told < 2)"""
+    )

@@ -6,62 +6,58 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from watchdogd import config
+from watchdogd.config.settings import Settings
 from watchdogd.core import plan
 from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import ConfigError, UsageError
-from watchdogd.core.findings import Kind
+from watchdogd.core.findings import Case, Finding, Kind
 from watchdogd.core.owners import Sighting
 from watchdogd.core.plan import Request
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
+from watchdogd.stores.fleet import Fleet
+from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 
 
-def focus(sweeper: Sweeper, typed: str) -> str:
-    """Narrow the sweeper to the run that a person named, and return its id."""
-    source, row = sweeper.surveyor.fleet.find(typed, time.time())
-    sweeper.reconfigure(replace(sweeper.settings, stores=(source.path,), workspaces=()))
-    sweeper.surveyor.pinned = {source.path: frozenset({row.run_id})}
-    sweeper.adopts = False
-    return row.run_id
+def by_hand(
+    sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
+) -> Scan:
+    source, row = Fleet(settings.stores).find(request.run_id, time.time())
+    request = request._replace(run_id=row.run_id)
+    scope = Scope(
+        replace(settings, stores=(source.path,), workspaces=()),
+        records=True,
+        adopts=False,
+        includes=lambda store, run: run.run_id == row.run_id,
+        pinned={source.path: frozenset({row.run_id})},
+    )
+    if request.cwd and (case := sweeper.look(scope, time.time()).case(row.run_id)):
+        _supply_cwd(sweeper, case, request.cwd)
+    judgement = sweeper.look(scope, time.time())
+    if case := judgement.case(row.run_id):
+        _require_reason(case, next(iter(judgement.findings), None), request)
+
+    scan = Scanner(sweeper, scope._replace(request=request), stopping).scan()
+    actions = [action for each in scan.findings for action in each.finding.actions]
+    undone = any(action.outcome is not Outcome.DONE for action in actions)
+    return scan._replace(exit_status=scan.exit_status or int(undone))
 
 
-def by_hand(sweeper: Sweeper, request: Request, stopping: Callable[[], bool]) -> Scan:
-    run_id = focus(sweeper, request.run_id)
-    request = replace(request, run_id=run_id)
-    if request.cwd:
-        _supply_cwd(sweeper, run_id, request.cwd)
-    _require_reason(sweeper, request)
-    sweeper.request = request
-    sweeper.surveyor.only = lambda store, run: run.run_id == run_id or sweeper.resent(run.run_id)
-    scan = Scanner(sweeper, stopping).scan()
-    actions = [action for finding in scan.report["findings"] for action in finding["actions"]]
-    undone = any(action["outcome"] != Outcome.DONE for action in actions)
-    return replace(scan, exit_status=scan.exit_status or int(undone))
-
-
-def _supply_cwd(sweeper: Sweeper, run_id: str, cwd: str) -> None:
+def _supply_cwd(sweeper: Sweeper, case: Case, cwd: str) -> None:
     """It is remembered, so that the daemon can go on with the chain."""
-    now, past = time.time(), sweeper.ledger.past()
-    for case in sweeper.surveyor.survey(past, now).cases:
-        if case.run.run_id != run_id:
-            continue
-        if os.path.isabs(case.run.workspace):
-            raise UsageError(
-                f"--cwd is for a relative workspace, and that of {short(run_id)} is "
-                f"{case.run.workspace}. Leave it out."
-            )
-        sightings, first = sweeper.surveyor.sightings, past.chain(run_id)[0]
-        known = sightings.get(first) or Sighting(now, None, None)
-        sightings.add(first, known._replace(cwd=cwd))
+    run = case.run
+    if os.path.isabs(run.workspace):
+        raise UsageError(
+            f"--cwd is for a relative workspace, and that of {short(run.run_id)} is "
+            f"{run.workspace}. Leave it out."
+        )
+    first = case.log.chain(run.run_id)[0]
+    known = sweeper.sightings.get(first) or Sighting(case.now, None, None)
+    sweeper.sightings.add(first, known._replace(cwd=cwd))
 
 
-def _require_reason(sweeper: Sweeper, request: Request) -> None:
-    survey = sweeper.surveyor.survey(sweeper.ledger.past(), time.time())
-    case = next((case for case in survey.cases if case.run.run_id == request.run_id), None)
-    finding = next((f for f in survey.findings if f.case.run.run_id == request.run_id), None)
-    if case is None:
-        return
+def _require_reason(case: Case, finding: Finding | None, request: Request) -> None:
     if request.step is ActionName.RESEND and (
         mistakes := config.resend_mistakes(case.settings.resend)
     ):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from watchdogd.core.clock import StepDetector
 
@@ -9,10 +10,10 @@ TICK = 1.0
 
 
 class ClockWatch:
-    """It reads the clocks from a thread of its own, which a paused machine stops and a slow sweep
-    does not."""
+    """It reads the clocks from a thread of its own, so a slow sweep does not look like a jump."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_jump: Callable[[], None]) -> None:
+        self._on_jump = on_jump
         self._detector = StepDetector()
         self._jumped = False
         self._lock = threading.Lock()
@@ -22,6 +23,8 @@ class ClockWatch:
         while True:
             with self._lock:
                 self._read()
+                if self._jumped:
+                    self._on_jump()
             time.sleep(TICK)
 
     def _read(self) -> None:

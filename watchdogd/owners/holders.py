@@ -15,6 +15,7 @@ from watchdogd.owners.processes import FileId, Writers
 CHECKPOINTS = "store.db"
 BETWEEN_OBSERVATIONS = 0.01
 _LISTING_LASTS = 30.0
+_LOCKS_COME_WITHIN = 0.5
 
 Asked = Sequence[tuple[Store, Run]]
 RunKey = tuple[str, str]
@@ -26,6 +27,9 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
         if locks.is_networked(path):
             return Holders(doubt="the store is on a network or FUSE file system")
         held = locks.lock_holders(path)
+        if held == (None, None) and locks.has_writer(path) is False:
+            # As after a crash or a reboot: there is no need to look through every process.
+            return Holders(complete=processes.sees_every_process())
         pids = set(writers().of.get(processes.file_id(path), ()))
     except OSError as error:
         return Holders(doubt=f"the store's holders cannot be seen: {error.strerror}")
@@ -50,6 +54,21 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
         # Out of view of other containers, all rests on the longest holder being a program.
         doubt = "a process that we cannot see may have the store open"
     return Holders(found_writers, doubt, complete=everyone, unlocked=unlocked)
+
+
+def _stays_unlocked(path: str, holders: Holders) -> bool:
+    """Every program has a store open without its locks for an instant, as it opens or closes it."""
+    until = time.monotonic() + _LOCKS_COME_WITHIN
+    while time.monotonic() < until:
+        try:
+            locked = None not in locks.lock_holders(path)
+        except OSError:
+            return True
+        left = holders.processes and not any(map(processes.still, holders.processes))
+        if locked or left or locks.has_writer(path) is False:
+            return False
+        time.sleep(0.002)
+    return True
 
 
 def _only_reads(pid: int, path: str) -> bool:
@@ -102,15 +121,14 @@ class _Listing(NamedTuple):
 
 class Owners:
     def __init__(self) -> None:
-        self.clock_stepped_at = 0.0
         self._listings: dict[str, _Listing] = {}
         self._gone: dict[RunKey, float] = {}
 
-    def of(self, asked: Asked) -> dict[RunKey, Evidence]:
+    def of(self, asked: Asked, clock_stepped_at: float = 0.0) -> dict[RunKey, Evidence]:
         """The evidence for each run, by its store's path and its id."""
         paths = {store.path for store, _ in asked}
         self._listings = {path: each for path, each in self._listings.items() if path in paths}
-        evidence = self._observe(asked, reuse=True)
+        evidence = self.observe_once(asked, clock_stepped_at)
 
         def confirmed(store: Store, run: Run) -> bool:
             return self._gone.get((store.path, run.run_id)) == run.last_owner_activity
@@ -122,7 +140,7 @@ class Owners:
             (s, r) for s, r in asked if owner(s, r) is Owner.GONE and not confirmed(s, r)
         ]:
             time.sleep(BETWEEN_OBSERVATIONS)
-            evidence |= self._observe(unsure, reuse=False)
+            evidence |= self.observe_once(unsure, clock_stepped_at, reuse=False)
         for store, run in asked:
             # The dead stay dead, whoever comes to hold the store later.
             if confirmed(store, run) and owner(store, run) is Owner.UNKNOWN:
@@ -136,11 +154,15 @@ class Owners:
         }
         return evidence
 
-    def _observe(self, asked: Asked, *, reuse: bool) -> dict[RunKey, Evidence]:
+    def observe_once(
+        self, asked: Asked, clock_stepped_at: float = 0.0, *, reuse: bool = True
+    ) -> dict[RunKey, Evidence]:
+        """Enough to learn that an owner is there, but not to believe that it is gone."""
         by_store: dict[str, list[Run]] = {}
         for store, run in asked:
             by_store.setdefault(store.path, []).append(run)
-        real = {store.path: os.path.realpath(store.path) for store, _ in asked if not store.jsonl}
+        in_view = {store.path for store, _ in asked if store.abilities.shows_holders}
+        real = {path: os.path.realpath(path) for path in in_view}
         writers = cache(lambda: Writers(frozenset(map(os.path.basename, real.values()))))
         checkpoints_in, is_abandoned = cache(open_checkpoints), cache(bridges.is_abandoned)
         evidence = {}
@@ -149,7 +171,7 @@ class Owners:
             if path in real:
                 holders = self._holders(path, real[path], runs, writers, reuse=reuse)
             for run in runs:
-                weighed = weigh(run, _with_recorded(holders, run), self.clock_stepped_at)
+                weighed = weigh(run, _with_recorded(holders, run), clock_stepped_at)
                 suspects = weighed.suspects
                 wanted = checkpoints_of(real.get(path, path), run.agent_id) if suspects else None
                 drivers = [p for p in suspects if wanted and wanted in checkpoints_in(p.pid)]
@@ -189,6 +211,9 @@ class Owners:
             ):
                 return replace(last.holders, processes=alive)
         holders = observe(real, writers)
+        seen_so_before = last is not None and last.holders.unlocked
+        if holders.unlocked and not seen_so_before and not _stays_unlocked(real, holders):
+            holders = replace(holders, unlocked=False)
         self._listings[path] = _Listing(
             now, held, ids | (last.runs if last and not reuse else ids), holders
         )

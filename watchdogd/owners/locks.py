@@ -11,8 +11,8 @@ from watchdogd.owners.processes import LINUX
 from watchdogd.stores import ONE_AT_A_TIME
 
 # SQLite holds a shared lock on each of these ranges for as long as a WAL database is open.
-_IN_DATABASE = (0x4000_0002, 510)
-_IN_SHM = (128, 1)
+IN_DATABASE = (0x4000_0002, 510)
+IN_SHM = (128, 1)
 _NETWORKED = ("nfs", "cifs", "smb", "9p", "ceph", "afs", "lustre", "gpfs", "virtiofs", "fuse")
 
 Locks = tuple[int | None, int | None]
@@ -32,40 +32,55 @@ def _opened(path: str) -> Iterator[int]:
 def _holder(path: str, start: int, length: int) -> int | None:
     try:
         with _opened(path) as fd:
-            if LINUX:
-                asked = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
-                kind, *_, pid = struct.unpack("hhqqi4x", fcntl.fcntl(fd, fcntl.F_GETLK, asked))
-            else:
-                asked = struct.pack("qqihh", start, length, 0, fcntl.F_WRLCK, os.SEEK_SET)
-                _, _, pid, kind, _ = struct.unpack("qqihh", fcntl.fcntl(fd, fcntl.F_GETLK, asked))
+            kind, pid = lock_on(fd, start, length)
     except FileNotFoundError:
         return None
-    return None if kind == fcntl.F_UNLCK else max(int(pid), 0)
+    return None if kind == fcntl.F_UNLCK else max(pid, 0)
+
+
+def lock_on(fd: int, start: int, length: int) -> tuple[int, int]:
+    """The kind of lock that another process has on those bytes, and its pid."""
+    if LINUX:
+        asked = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+        kind, *_, pid = struct.unpack("hhqqi4x", fcntl.fcntl(fd, fcntl.F_GETLK, asked))
+    else:
+        asked = struct.pack("qqihh", start, length, 0, fcntl.F_WRLCK, os.SEEK_SET)
+        _, _, pid, kind, _ = struct.unpack("qqihh", fcntl.fcntl(fd, fcntl.F_GETLK, asked))
+    return kind, pid
 
 
 def lock_holders(path: str) -> Locks:
     """Takes no lock. Of several holders, Linux names the one that has held longest."""
-    return _holder(path, *_IN_DATABASE), _holder(f"{path}-shm", *_IN_SHM)
+    return _holder(path, *IN_DATABASE), _holder(f"{path}-shm", *IN_SHM)
 
 
-def has_writer(path: str) -> bool | None:
-    """Whether any process at all has the file open for writing; None if there is no telling.
+def take_lease(fd: int) -> bool | None:
+    """Whether Linux grants a read lease on the file; None where there are no leases.
 
-    Linux refuses a read lease on such a file. One that is granted ends with the next system call,
-    and an `open` in between would wait those microseconds, not fail.
+    It is refused if any process at all has the file open for writing. While it is held, an `open`
+    for writing waits, and does not fail.
     """
     if not LINUX:
         return None
     try:
-        with _opened(path) as fd:
-            # A broken lease is announced by SIGIO, which kills; this signal is ignored.
-            fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        # A broken lease is announced by SIGIO, which kills; this signal is ignored.
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:
-        return True
+        return False
     except OSError:
         return None
-    return False
+    return True
+
+
+def has_writer(path: str) -> bool | None:
+    """None if there is no telling. The lease ends with the next system call."""
+    try:
+        with _opened(path) as fd:
+            granted = take_lease(fd)
+    except OSError:
+        return None
+    return None if granted is None else not granted
 
 
 def is_networked(path: str) -> bool:

@@ -20,6 +20,8 @@ WORKER_MARK = "_WATCHDOGD_WORKER"
 """In the environment of our bridges and all that they start; its value is the action's claim."""
 PROGRAM_MARK = "_WATCHDOGD_RUN"
 """In the environment of the program that `watchdogd run` started, and of all that it starts."""
+AGENT_MARK = "CURSOR_AGENT"
+"""The SDK sets it to 1 for each command that an agent runs."""
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 FileId = tuple[int, int]
@@ -35,8 +37,8 @@ def process(pid: int) -> Process | None:
     if not LINUX:
         return _portable_process(pid)
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
+        with open(f"/proc/{pid}/stat", "rb", 0) as file:
+            fields = file.read(4096).rpartition(b")")[2].split()
             first_seen = os.fstat(file.fileno()).st_mtime
         state, threads, ticks = fields[0], int(fields[17]), int(fields[19])
     except (OSError, IndexError):
@@ -106,8 +108,20 @@ def environment(pid: int) -> dict[str, str]:
         return {}
 
 
+def may_have_variable(pid: int, name: str) -> bool:
+    """A quick test before `environment`, which costs too much to ask of every process."""
+    if not LINUX:
+        return True
+    try:
+        with open(f"/proc/{pid}/environ", "rb", 0) as file:
+            variables = file.readall()
+    except OSError:
+        return True
+    return not variables or f"{name}=".encode() in variables
+
+
 def variable(pid: int, name: str) -> str | None:
-    return environment(pid).get(name)
+    return environment(pid).get(name) if may_have_variable(pid, name) else None
 
 
 def working_directory(pid: int) -> str | None:
@@ -133,6 +147,22 @@ class ProcessTable:
     @cached_property
     def all(self) -> list[Process]:
         return [found for pid in all_pids() if (found := process(pid))]
+
+    @cached_property
+    def by_pid(self) -> dict[int, Process]:
+        return {each.pid: each for each in self.all}
+
+    @cached_property
+    def by_session(self) -> defaultdict[int, list[Process]]:
+        members: defaultdict[int, list[Process]] = defaultdict(list)
+        for each in self.all:
+            members[each.session].append(each)
+        return members
+
+    @cached_property
+    def maybe_agents_commands(self) -> list[Process]:
+        """Those that have the variable of an agent's shell, or whose variables are hidden."""
+        return [each for each in self.all if may_have_variable(each.pid, AGENT_MARK)]
 
     @cached_property
     def _by_parent(self) -> defaultdict[int, list[Process]]:

@@ -1,6 +1,7 @@
 """Looking at a run's shells: their terminal files, and their processes."""
 
 import os
+from itertools import chain
 
 from watchdogd.core.findings import Case
 from watchdogd.core.owners import Process
@@ -22,7 +23,7 @@ from watchdogd.stores.terminals import read_terminals
 def _terminals(case: Case) -> list[Terminal]:
     run = case.run
     found = read_terminals(case.store.path, run.workspace, run.started_at - CLOCKS_DIFFER_BY)
-    return terminals_of(run, found, case.store.runs)
+    return terminals_of(run, found, case.store.runs) if found else []
 
 
 def observe_shells(case: Case, table: ProcessTable) -> Shells:
@@ -52,28 +53,30 @@ def surviving_shell(case: Case, table: ProcessTable) -> str | None:
     if not times:
         return None
 
-    by_pid = {process.pid: process for process in table.all}
+    named = (process for terminal in unfinished for process in _session_of(terminal, table))
+    unnamed = (
+        process
+        for process in table.maybe_agents_commands
+        if any(started_by(at, process.started_at) for at in times) and _is_shell(process, case)
+    )
     holders = {process.pid for process in case.evidence.holders.processes}
-    for process in table.all:
-        leader = by_pid.get(process.session)
-        if leader and leader.parent in holders:
-            # Another program, which is alive, started it.
-            continue
-        named = any(_in_session_of(terminal, process, leader) for terminal in unfinished)
-        if named or (
-            any(started_by(at, process.started_at) for at in times) and _is_shell(process, case)
-        ):
+    for process in chain(named, unnamed):
+        leader = table.by_pid.get(process.session)
+        started_by_a_living_program = leader is not None and leader.parent in holders
+        if not started_by_a_living_program:
             return f"is still at work, as process {process.pid}"
     if not case.evidence.holders.complete and not (case.sighting and case.sighting.owner):
         return "may still be at work, in a container that we cannot see into"
     return None
 
 
-def _in_session_of(terminal: Terminal, process: Process, leader: Process | None) -> bool:
+def _session_of(terminal: Terminal, table: ProcessTable) -> list[Process]:
     """A pid is not used again while its session has a member, but may be afterwards."""
-    if process.session != terminal.pid:
-        return False
-    return leader is None or started_by(terminal.started_at, leader.started_at)
+    if terminal.pid is None:
+        return []
+    leader = table.by_pid.get(terminal.pid)
+    is_reused = leader is not None and not started_by(terminal.started_at, leader.started_at)
+    return [] if is_reused else table.by_session[terminal.pid]
 
 
 def _is_shell(process: Process, case: Case) -> bool:
@@ -81,7 +84,7 @@ def _is_shell(process: Process, case: Case) -> bool:
     if variables := processes.environment(process.pid):
         project = os.path.join("projects", slug(case.run.workspace), "agent-transcripts")
         transcripts = variables.get("AGENT_TRANSCRIPTS", project)
-        return variables.get("CURSOR_AGENT") == "1" and transcripts.endswith(project)
+        return variables.get(processes.AGENT_MARK) == "1" and transcripts.endswith(project)
     cwd = processes.working_directory(process.pid)
     if cwd is None or not os.path.isabs(case.run.folder) or "\0" in case.run.folder:
         return False

@@ -11,6 +11,7 @@ from watchdogd.owners import processes
 from watchdogd.owners.holders import checkpoints_of, open_checkpoints
 from watchdogd.owners.processes import FileId
 from watchdogd.stores.discovery import INDEX
+from watchdogd.stores.source import Interest
 from watchdogd.stores.sqlite import SqliteSource
 
 
@@ -19,9 +20,12 @@ class Workloads:
 
     def __init__(self) -> None:
         self._sources: dict[str, SqliteSource] = {}
+        self._used: set[str] = set()
 
-    def forget(self) -> None:
-        self._sources.clear()
+    def forget_unused(self) -> None:
+        """Drop the readers that have not been needed since this was last called."""
+        self._sources = {route: self._sources[route] for route in self._used}
+        self._used = set()
 
     def other_work(
         self,
@@ -29,18 +33,18 @@ class Workloads:
         run_id: str,
         window: float,
         now: float,
-        jsonl_stores: Sequence[Store] = (),
+        unheld_stores: Sequence[Store] = (),
         program: Program | None = None,
     ) -> Work | None:
         """The latest run but `run_id` that any of them may have driven.
 
-        None that was at work within `window` is missed. A JSONL store is not kept open, so any old
-        enough process may be writing one.
+        None that was at work within `window` is missed. No process keeps `unheld_stores` open, so
+        any that is old enough may be writing them.
         """
         known = {run_id, *(program.strangers_runs if program else ())}
         found = []
         for process in candidates:
-            for store in (*self._stores_of(process, window, now), *jsonl_stores):
+            for store in (*self._stores_of(process, window, now), *unheld_stores):
                 if store.error:
                     found.append(Work(process.pid, store.path, _written_at(store.path)))
                 for run in store.runs:
@@ -61,7 +65,8 @@ class Workloads:
             route = _route(process, path, identity)
             if route not in self._sources:
                 self._sources[route] = SqliteSource(route)
-            yield self._sources[route].read(now, window)
+            self._used.add(route)
+            yield self._sources[route].read(now, Interest(window))
 
 
 def _route(process: Process, path: str, identity: FileId) -> str:
@@ -84,7 +89,8 @@ def _may_be_its(process: Process, store: Store, run: Run) -> bool:
     if not may_have_driven(process, run):
         return False
     # Only while a run is under way is its owner sure to have the agent's checkpoints open.
-    if store.jsonl or not (run.active and run.has_checkpoint and run.trace.last_output_at):
+    under_way = run.active and run.has_checkpoint and run.trace.last_output_at
+    if not (under_way and store.abilities.shows_holders):
         return True
     checkpoints = checkpoints_of(store.path, run.agent_id)
     return checkpoints is None or checkpoints in open_checkpoints(process.pid)

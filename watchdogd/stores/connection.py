@@ -28,7 +28,12 @@ class _Changed(Exception):
     """A writer came while we read without locks."""
 
 
-def reading(path: str, work: Callable[[sqlite3.Connection], T]) -> T:
+class Snapshot(sqlite3.Connection):
+    confirm: Callable[[], None]
+    """Returns only if what has been read so far is true, so that a long read can keep its work."""
+
+
+def reading(path: str, work: Callable[[Snapshot], T]) -> T:
     """Run `work` on one snapshot of the store. It may be run more than once."""
     waits = list(_WAITS)
     while True:
@@ -46,27 +51,33 @@ def reading(path: str, work: Callable[[sqlite3.Connection], T]) -> T:
         time.sleep(waits.pop(0))
 
 
-def _attempt(path: str, work: Callable[[sqlite3.Connection], T]) -> T:
+def _attempt(path: str, work: Callable[[Snapshot], T]) -> T:
     files = (path, f"{path}-wal", f"{path}-shm", f"{path}-journal")
     before = main, wal, shm, journal = signature(files)
     if main is None:
         raise StoreError(GONE, passing=True)
     if wal and shm:
-        return _run(path, "mode=ro&readonly_shm=1", work)
+        return _run(path, "mode=ro&readonly_shm=1", work, lambda: None)
     if journal and journal[1]:
         raise StoreError("It is locked in the middle of a write; try again.", passing=True)
-    try:
-        if wal and wal[1]:
-            return _run_on_copy(path, main[1] + wal[1], work)
-        # Without mode=ro SQLite opens even an immutable file for writing, and would create it.
-        return _run(path, "mode=ro&immutable=1", work)
-    finally:
-        # Neither way takes a lock, so a result or an error counts only if nothing moved.
+
+    def confirm() -> None:
+        """Neither way below takes a lock, so a result or an error counts only if nothing moved."""
         if signature(files) != before:
             raise _Changed
 
+    try:
+        if wal and wal[1]:
+            return _run_on_copy(path, main[1] + wal[1], work, confirm)
+        # Without mode=ro SQLite opens even an immutable file for writing, and would create it.
+        return _run(path, "mode=ro&immutable=1", work, confirm)
+    finally:
+        confirm()
 
-def _run_on_copy(path: str, size: int, work: Callable[[sqlite3.Connection], T]) -> T:
+
+def _run_on_copy(
+    path: str, size: int, work: Callable[[Snapshot], T], confirm: Callable[[], None]
+) -> T:
     """A WAL with no index can only be read by building one, which must not be in their folder."""
     import shutil
     import tempfile
@@ -80,13 +91,14 @@ def _run_on_copy(path: str, size: int, work: Callable[[sqlite3.Connection], T]) 
         copy = os.path.join(folder, "index.db")
         shutil.copyfile(path, copy)
         shutil.copyfile(f"{path}-wal", f"{copy}-wal")
-        return _run(copy, "mode=ro", work)
+        return _run(copy, "mode=ro", work, confirm)
 
 
-def _run(path: str, options: str, work: Callable[[sqlite3.Connection], T]) -> T:
+def _run(path: str, options: str, work: Callable[[Snapshot], T], confirm: Callable[[], None]) -> T:
     uri = f"file://{quote(os.fsencode(path))}?{options}"
     deadline = time.monotonic() + MAX_READ_SECONDS
-    with closing(sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None)) as connection:
+    with closing(Snapshot(uri, uri=True, timeout=0, isolation_level=None)) as connection:
+        connection.confirm = confirm
         connection.text_factory = lambda data: data.decode(errors="replace")
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, payloads.MAX_BYTES)
         connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)

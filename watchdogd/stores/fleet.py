@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping
 from watchdogd.core.errors import StoreError, UsageError, WatchdogError
 from watchdogd.core.model import Store
 from watchdogd.stores.discovery import INDEX, Discovery
-from watchdogd.stores.source import Row, Source
+from watchdogd.stores.source import Interest, Row, Source
 from watchdogd.stores.sqlite import SqliteSource
-
-_NONE: frozenset[str] = frozenset()
 
 
 def source_at(path: str) -> Source:
@@ -31,27 +29,28 @@ class Fleet:
             self.sources = {p: known.get(p) or source_at(p) for p in self.discovery.stores}
 
     def read(
-        self, now: float, lookback: float, followed: Mapping[str, frozenset[str]]
+        self, now: float, interest: Interest, followed: Mapping[str, frozenset[str]]
     ) -> tuple[list[Store], list[Store]]:
         """Every store, and those among them that have a run worth judging."""
         self.discover(now)
-        stores, lively, lost = self._read(now, lookback, followed)
+        stores, lively, lost = self._read(now, interest, followed)
         if lost:
             # It may only have been renamed, and its findings must not pass for resolved.
             self.discover(now, everywhere=True)
-            stores, lively, _ = self._read(now, lookback, followed)
+            stores, lively, _ = self._read(now, interest, followed)
         stores += [Store(path, error=error) for path, error in self.discovery.errors.items()]
         return stores, lively
 
     def _read(
-        self, now: float, lookback: float, followed: Mapping[str, frozenset[str]]
+        self, now: float, interest: Interest, followed: Mapping[str, frozenset[str]]
     ) -> tuple[list[Store], list[Store], bool]:
         stores, lively, lost = [], [], False
         for path, source in self.sources.items():
-            store = source.read(now, lookback, followed.get(path, _NONE))
+            own = interest._replace(followed=followed[path]) if path in followed else interest
+            store = source.read(now, own)
             stores.append(store)
             lost |= source.missing
-            if source.last_end >= now - lookback or path in followed:
+            if source.last_end >= now - interest.lookback or path in followed:
                 lively.append(store)
         return stores, lively, lost
 

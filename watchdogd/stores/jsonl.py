@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from watchdogd.core.errors import StoreError
+from watchdogd.core.model import Abilities
 from watchdogd.core.trace import Event, EventKind, Trace
 from watchdogd.stores import payloads
 from watchdogd.stores.source import LAST_FEW, Reading, Row, Source, explained, signature
@@ -25,7 +26,7 @@ Line = tuple[int, bytes]
 
 
 class JsonlSource(Source):
-    jsonl = True
+    abilities = Abilities(takes_outside_writes=False, shows_holders=False)
 
     def __init__(self, path: str) -> None:
         super().__init__(path, tuple(os.path.join(path, name) for name in (RUNS, AGENTS, EVENTS)))

@@ -9,14 +9,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import ENDED, RecordedOwner, Run, Status, Store
+from watchdogd.core.model import ENDED, Abilities, RecordedOwner, Run, Status, Store
 from watchdogd.core.text import count
 from watchdogd.core.trace import Event, Trace
 from watchdogd.stores import ONE_AT_A_TIME
 from watchdogd.stores.payloads import moment, string
 
 LAST_FEW = 3
-"""A store's last runs are read however old they are, because an outage is told by them."""
+"""A store's last runs are read however old they are, because an outage is told by them.
+
+As many of those that ended last are read in full, for the notices about finished runs.
+"""
 MAX_RUNS = 50_000
 FUTURE_SLACK = 60.0
 GONE = "It is gone; it may have been moved or deleted."
@@ -73,17 +76,32 @@ class Row(NamedTuple):
         return Status.__members__.get(string(self.status).strip().upper(), Status.UNKNOWN)
 
 
+class Interest(NamedTuple):
+    """Which runs are wanted, besides the active ones."""
+
+    lookback: float
+    followed: frozenset[str] = frozenset()
+    """These are read in full, however long ago they ended."""
+    in_full: bool = False
+    """So is every run that ended within `lookback`, where an outline would do for any problem."""
+    only_followed: bool = False
+    """No other run is needed, active or not."""
+
+
 @dataclass(slots=True)
 class Reading:
     """One read of one store."""
 
     now: float
-    since: float
-    followed: frozenset[str]
+    interest: Interest
     written_at: float
     """Nothing in the store can be later than this, so it stands in for a time that we doubt."""
     doubted: int = 0
     faults: list[str] = field(default_factory=list)
+
+    @property
+    def since(self) -> float:
+        return self.now - self.interest.lookback
 
     def time(self, value: object) -> float:
         at = moment(value)
@@ -93,7 +111,7 @@ class Reading:
         return at
 
     def wants(self, row: Row) -> bool:
-        if row.known_status not in ENDED or row.run_id in self.followed:
+        if row.known_status not in ENDED or row.run_id in self.interest.followed:
             return True
         updated_at = moment(row.updated_at)
         return updated_at is None or updated_at >= self.since
@@ -136,49 +154,52 @@ class Reading:
         )
 
 
-def _reading(marks: Signature, now: float, since: float, followed: frozenset[str]) -> Reading:
+def _reading(marks: Signature, now: float, interest: Interest) -> Reading:
     if marks[0] is None:
         raise StoreError(GONE, passing=True)
     written_at = max(mark[2] for mark in marks if mark) / 1e9
-    return Reading(now, since, followed, min(written_at, now))
+    return Reading(now, interest, min(written_at, now))
 
 
 def of_history(now: float) -> Reading:
     """For replaying a run, where a time that we doubt is zero, and so earlier than the last."""
-    return Reading(now, 0.0, frozenset(), 0.0)
+    return Reading(now, Interest(now), 0.0)
 
 
 class Source(ABC):
     """One store. `read` never raises: a store that cannot be read says why."""
 
-    jsonl = False
+    abilities = Abilities()
 
     def __init__(self, path: str, files: tuple[str, ...]) -> None:
         self.path = path
         self.files = files
         """Those whose change means that the store changed. The first must exist."""
-        self.store = Store(path, self.jsonl)
+        self.store = Store(path, self.abilities)
         self.last_end = 0.0
         """When its last run ended; infinite while one is active."""
         self.missing = False
         self._signature: Signature | None = None
-        self._followed: frozenset[str] = frozenset()
+        self._interest = Interest(0.0)
         self._good_until = 0.0
         self._checked_at = 0.0
         self._before: dict[str, Run] = {}
 
-    def read(self, now: float, lookback: float, followed: frozenset[str] = frozenset()) -> Store:
+    def read(self, now: float, interest: Interest) -> Store:
         try:
-            if now >= self._good_until or followed != self._followed or self._changed():
+            if now >= self._good_until or interest != self._interest or self._changed():
                 marks = signature(self.files)
                 self.missing = marks[0] is None
-                self._reread(marks, _reading(marks, now, now - lookback, followed))
+                self._reread(marks, _reading(marks, now, interest))
             self._checked_at = now
         except (OSError, StoreError) as raised:
             error = explained(raised) if isinstance(raised, OSError) else raised
             self._signature, self.last_end = None, 0.0
-            self.store = Store(self.path, self.jsonl, (), str(error), error.passing)
+            self.store = Store(self.path, self.abilities, (), str(error), error.passing)
         return self.store
+
+    def read_again(self, now: float) -> Store:
+        return self.read(now, self._interest)
 
     def _changed(self) -> bool:
         """All that an idle store costs. A `stat` that raises is dear, so absence is asked for."""
@@ -220,9 +241,9 @@ class Source(ABC):
                 reading.faults.append(f"The status of {row.run_id} is missing or damaged; mend it.")
                 break
         error = " ".join(reading.faults) or None
-        self.store = Store(self.path, self.jsonl, runs, error, bool(error), tuple(warnings))
+        self.store = Store(self.path, self.abilities, runs, error, bool(error), tuple(warnings))
         self._before = {run.run_id: run for run in runs}
-        self._signature, self._followed = marks, reading.followed
+        self._signature, self._interest = marks, reading.interest
         active = any(run.active for run in runs)
         ends = (run.ended_at or 0.0 for run in runs)
         self.last_end = float("inf") if active else max(ends, default=0.0)
@@ -237,7 +258,7 @@ class Source(ABC):
 
     @abstractmethod
     def _read(self, reading: Reading) -> list[tuple[Row, Trace]]:
-        """The runs that `reading` wants, and the last few, whose traces may be outlines."""
+        """The runs that `reading` wants, and the last few. Their traces may be outlines."""
 
     @abstractmethod
     def rows(self, prefix: str = "") -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The SQLite store: its runs, and their new events."""
+"""The SQLite store: its runs. `sqlite_events` reads their events."""
 
 import json
 import os
@@ -8,28 +8,19 @@ from sqlite3 import Connection
 from typing import Any
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Status
-from watchdogd.core.trace import Event, EventKind, Trace
+from watchdogd.core.trace import Event, Trace
 from watchdogd.stores import connection, payloads
+from watchdogd.stores.connection import Snapshot
 from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source
+from watchdogd.stores.sqlite_events import PAGE, Tracer, page_of
 
 _REQUIRED = {
     "agents": {"agent_id", "workspace_ref"},
     "runs": {"run_id", "agent_id", "status", "updated_at"},
     "run_events": {"run_id", "seq", "payload_json", "created_at"},
 }
-_PAGE = 2000
 
-# Nearly all rows are text deltas, and are told apart without leaving SQLite. Quotes inside JSON
-# strings are escaped, so the first match is the envelope's own key.
-_IS_TEXT = """ifnull(substr(payload_json, instr(payload_json, '"message":') + 10, 18)
-    IN ('{"type":"assistant', '{"type":"thinking"'), 0)"""
-_OF_RUN = "FROM run_events WHERE run_id = :run AND seq > :after"
-_LAST_TEXT = f"SELECT seq {_OF_RUN} AND {_IS_TEXT} ORDER BY seq DESC LIMIT 1"
-_TELLING_EVENTS = f"""SELECT seq, created_at, payload_json {_OF_RUN}
-    AND (NOT {_IS_TEXT} OR seq = ({_LAST_TEXT})) ORDER BY seq"""
-_LAST_EVENT = "SELECT seq, created_at FROM run_events WHERE run_id = ? ORDER BY seq DESC LIMIT 1"
-
+_FOLLOWED = "r.run_id IN (SELECT value FROM json_each(:followed))"
 # julianday() is null for a time that it cannot read, and such a run is looked at.
 _WANTED = f"""r.rowid IN (
     SELECT rowid FROM runs WHERE ifnull(status, '') NOT IN
@@ -38,15 +29,12 @@ _WANTED = f"""r.rowid IN (
     UNION SELECT rowid FROM runs WHERE run_id IN (SELECT value FROM json_each(:followed))
     UNION SELECT * FROM (SELECT rowid FROM runs ORDER BY rowid DESC LIMIT {LAST_FEW}))"""
 
-Followed = tuple[Trace, object]
-"""A trace, and its last event's time as the store spells it."""
-
 
 class SqliteSource(Source):
     def __init__(self, path: str) -> None:
         super().__init__(path, ())
         self._resolve()
-        self._traces: dict[str, Followed] = {}
+        self._tracer = Tracer()
 
     def _resolve(self) -> None:
         """SQLite keeps the side files beside the real file, and a link to that may be changed."""
@@ -55,75 +43,31 @@ class SqliteSource(Source):
 
     def _read(self, reading: Reading) -> list[tuple[Row, Trace]]:
         self._resolve()
-        found, self._traces = connection.reading(self.real, partial(self._snapshot, reading))
-        return found
+        return connection.reading(self.real, partial(self._snapshot, reading))
 
-    def _snapshot(
-        self, reading: Reading, db: Connection
-    ) -> tuple[list[tuple[Row, Trace]], dict[str, Followed]]:
-        values = {"since": reading.since, "followed": json.dumps(sorted(reading.followed))}
-        rows = [row for _, row in _rows(db, f"{_WANTED} LIMIT {MAX_RUNS + 1}", values)]
+    def _snapshot(self, reading: Reading, db: Snapshot) -> list[tuple[Row, Trace]]:
+        interest = reading.interest
+        values = {"since": reading.since, "followed": json.dumps(sorted(interest.followed))}
+        where = _FOLLOWED if interest.only_followed else _WANTED
+        rows = [row for _, row in _rows(db, f"{where} LIMIT {MAX_RUNS + 1}", values)]
         if len(rows) > MAX_RUNS:
             raise StoreError(f"It has over {MAX_RUNS:,} active or recent runs; shorten lookback.")
-        found, traces = [], {}
-        for row in rows:
-            if reading.wants(row) or row.known_status is Status.ERROR:
-                traces[row.run_id] = _follow(db, row.run_id, self._traces.get(row.run_id), reading)
-                found.append((row, traces[row.run_id][0]))
-            else:
-                last = db.execute(_LAST_EVENT, (row.run_id,)).fetchone()
-                found.append((row, Trace(last and last[0])))
-        return found, traces
+        return list(zip(rows, self._tracer.traces(db, rows, reading), strict=True))
 
     def rows(self, prefix: str = "") -> Iterator[Row]:
         where = f"""r.rowid > :after AND substr(r.run_id, 1, length(:prefix)) = :prefix
-            ORDER BY r.rowid LIMIT {_PAGE}"""
+            ORDER BY r.rowid LIMIT {PAGE}"""
         values = {"after": -1, "prefix": payloads.string(prefix)}
         while page := connection.reading(self.real, lambda db: _rows(db, where, values)):
             yield from (row for _, row in page)
             values["after"] = page[-1][0]
 
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:
-        return ((run_id, event) for run_id in run_ids for event in self._events(run_id, reading))
-
-    def _events(self, run_id: str, reading: Reading) -> Iterator[Event]:
-        query = f"""SELECT seq, created_at, {_IS_TEXT}, payload_json {_OF_RUN}
-            ORDER BY seq LIMIT {_PAGE}"""
-        values = {"run": run_id, "after": -1}
-
-        def page_of(db: Connection) -> list[Event]:
-            return [
-                Event(seq, reading.time(at), EventKind.TEXT)
-                if is_text
-                else _event(reading, seq, at, payload)
-                for seq, at, is_text, payload in db.execute(query, values)
-            ]
-
-        while page := connection.reading(self.real, page_of):
-            yield from page
-            values["after"] = page[-1].seq
-
-
-def _follow(db: Connection, run_id: str, known: Followed | None, reading: Reading) -> Followed:
-    last = db.execute(_LAST_EVENT, (run_id,)).fetchone()
-    if last is None:
-        return Trace(), None
-    trace, stamp = known or (Trace(), None)
-    if (trace.seq, stamp) == last:
-        return trace, stamp
-    # A store that was replaced or restored no longer has the event that we stopped at.
-    same = "SELECT 1 FROM run_events WHERE run_id = ? AND seq = ? AND created_at IS ?"
-    if not db.execute(same, (run_id, trace.seq, stamp)).fetchone():
-        trace = Trace()
-    values = {"run": run_id, "after": -1 if trace.seq is None else trace.seq}
-    rows = db.execute(_TELLING_EVENTS, values)
-    return trace.extended(_event(reading, *row) for row in rows), last[1]
-
-
-def _event(reading: Reading, seq: object, at: object, payload: object) -> Event:
-    if not isinstance(seq, int):
-        raise StoreError("run_events.seq is not a number; this watchdogd cannot read that layout.")
-    return payloads.event(seq, reading.time(at), payload)
+        for run_id in run_ids:
+            after = -1
+            while page := connection.reading(self.real, partial(page_of, run_id, after, reading)):
+                yield from ((run_id, event) for event in page)
+                after = page[-1].seq
 
 
 def _columns(db: Connection) -> dict[str, set[str]]:

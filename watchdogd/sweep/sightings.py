@@ -1,20 +1,18 @@
 """Remembering what can be learned of a run only while its owner lives."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import replace
 
-from watchdogd.core.errors import LedgerError
+from watchdogd.core.action_log import ActionLog
 from watchdogd.core.findings import Case
+from watchdogd.core.model import Run
 from watchdogd.core.owners import Sighting
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 
 
 class Sightings:
-    """They are kept in the ledger where it can be written, and in memory in any case.
-
-    A ledger that fails is told of by the sweep, which then takes no action.
-    """
+    """They are kept in memory, and in the ledger where that can be written."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -26,31 +24,36 @@ class Sightings:
         return self._known.get(run_id)
 
     def recall(self, run_ids: Iterable[str]) -> None:
-        """Have those of these runs at hand, and no others."""
+        """Have those of these runs at hand, and no others. Raises LedgerError."""
         wanted = set(run_ids)
         self._known = {run_id: self._known[run_id] for run_id in wanted & self._known.keys()}
         self._unsaved &= wanted
-        with suppress(LedgerError):
-            if missing := wanted - self._known.keys():
-                self._known |= self._ledger.sightings(missing)
-            self._save()
+        if missing := wanted - self._known.keys():
+            self._known |= self._ledger.observations.sightings(missing)
+
+    def save(self) -> None:
+        """Raises LedgerError."""
+        if self._unsaved and self._ledger.writable:
+            self._ledger.observations.add_sightings({r: self._known[r] for r in self._unsaved})
+            self._unsaved.clear()
 
     def add(self, run_id: str, sighting: Sighting) -> None:
         self._known[run_id] = sighting
         self._unsaved.add(run_id)
-        with suppress(LedgerError):
-            self._save()
 
-    def _save(self) -> None:
-        for run_id in list(self._unsaved) if self._ledger.writable else ():
-            self._ledger.sighted(run_id, self._known[run_id])
-            self._unsaved.remove(run_id)
+    def placed(self, run: Run, log: ActionLog) -> Run:
+        """With the folder that its relative workspace starts from, if that has been seen."""
+        if not run.folder_is_unknown:
+            return run
+        # A resent run is in the folder of the run that it continues.
+        seen = filter(None, map(self.get, log.chain(run.run_id)))
+        return replace(run, program_cwd=next((each.cwd for each in seen if each.cwd), None))
 
     def would_help(self, case: Case) -> bool:
         """A sighting gives a relative workspace its folder, shows that the owner's shells are in
         view of our container, and tells the owner from the process of an earlier turn."""
         run = case.run
-        if not run.active or case.store.jsonl or run.run_id in self._known:
+        if not run.active or not case.store.abilities.shows_holders or run.run_id in self._known:
             return False
         may_end = (
             case.settings.policy.blocked_owner == "terminate" and run.previous_turn_at is not None

@@ -17,6 +17,6 @@ class Wake:
         while not self._calls.empty():
             self._calls.get()
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         with suppress(Empty):
             self._calls.get(timeout=seconds)

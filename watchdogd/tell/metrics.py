@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -13,14 +13,14 @@ from prometheus_client.exposition import choose_encoder
 from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import UsageError
 from watchdogd.core.findings import Kind, Level
+from watchdogd.core.judgement import Judgement
 from watchdogd.core.model import ENDED, Status
-from watchdogd.core.report import Json
-from watchdogd.sweep.sweeper import Sweep
+from watchdogd.core.reports import Announcement, FindingReport, UnreadableStore
+from watchdogd.core.rules import RULES
 
-_NOTICES = (Kind.LOST_CALL, Kind.LINGERING_OWNER)
 _SERIES = [
-    *((kind, Level.PROBLEM) for kind in Kind if kind not in (*_NOTICES, Kind.MANUAL)),
-    *((kind, Level.NOTICE) for kind in (*_NOTICES, Kind.STUCK_RUN)),
+    *((rule.kind, level) for rule in RULES.values() for level in rule.levels),
+    (Kind.OUTAGE, Level.PROBLEM),
 ]
 
 
@@ -58,27 +58,34 @@ class Metrics:
         for status in ENDED:
             self._resent.labels(status.lower())
 
-    def swept(self, sweep: Sweep, seconds: float) -> None:
-        survey = sweep.survey
-        active = [case for case in survey.cases if case.run.active]
+    def swept(
+        self,
+        judgement: Judgement,
+        reports: Sequence[FindingReport],
+        ledger_error: str | None,
+        seconds: float,
+    ) -> None:
+        active = [case for case in judgement.cases if case.run.active]
         started = (case.silence for case in active if case.run.status is not Status.QUEUED)
-        self._stores.set(len(survey.stores))
-        self._store_errors.set(sum(store.error is not None for store in survey.stores))
-        self._ledger_error.set(sweep.ledger_error is not None)
+        self._stores.set(len(judgement.stores))
+        self._store_errors.set(sum(store.error is not None for store in judgement.stores))
+        self._ledger_error.set(ledger_error is not None)
         self._active.set(len(active))
         self._silence.set(max(started, default=0.0))
-        found = [(finding["kind"], finding["level"]) for finding in sweep.findings]
+        found = [(report.kind, report.level) for report in reports]
         for series in _SERIES:
             self._findings.labels(*series).set(found.count(series))
         self._duration.observe(seconds)
         self._swept_at.set_to_current_time()
 
-    def count(self, event: Json, fresh: list[Json]) -> None:
-        for action in fresh:
-            if not action.get("known"):
-                self._actions.labels(action["name"], action["outcome"]).inc()
-            if status := action.get("new_run_status"):
-                self._resent.labels(status.lower()).inc()
+    def count(self, told: Announcement | UnreadableStore) -> None:
+        if isinstance(told, UnreadableStore):
+            return
+        for action in told.new_actions:
+            self._actions.labels(action.name, action.outcome).inc()
+        for action in (*told.new_actions, *told.ended_resends):
+            if action.new_run_status:
+                self._resent.labels(action.new_run_status.lower()).inc()
 
 
 def serve(address: tuple[str, int], metrics: Metrics, healthy: Callable[[], bool]) -> int:

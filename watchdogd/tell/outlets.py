@@ -1,44 +1,34 @@
-"""Where what a sweep tells goes: the log, the receivers of notifications, and the metrics."""
+"""Where what a sweep tells goes: the log, the metrics, and the receivers of notifications."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.report import Json
+from watchdogd.core.reports import Announcement, UnreadableStore
 
 if TYPE_CHECKING:
-    from watchdogd.tell.notify import Notifier
+    from watchdogd.tell.courier import Courier
 
-Show = Callable[[Json, list[Json]], None]
-"""Takes an event, and those of its finding's actions that are new."""
+Show = Callable[[Announcement | UnreadableStore], None]
 
 
 class Outlets:
     def __init__(self, show: Show, warning: Callable[[str], None]) -> None:
         self.shows = [show]
-        self._warning = warning
-        self._notifier: Notifier | None = None
+        self.warning = warning
+        self.courier: Courier | None = None
 
     def notify_as(self, settings: Settings) -> None:
         """Raises ConfigError, and then nothing has changed."""
-        notifier = None
+        courier = None
         if (settings.notify.urls or settings.notify.command) and not settings.dry_run:
-            from watchdogd.tell.notify import Notifier
+            from watchdogd.tell.courier import Courier
 
-            notifier = Notifier(settings, self._warning)
-        if self._notifier:
-            self._notifier.retire()
-        self._notifier = notifier
+            courier = Courier(settings, self.warning)
+        if self.courier:
+            self.courier.retire()
+        self.courier = courier
 
-    def event(self, event: Json, fresh: list[Json], *, notify: bool) -> None:
-        if notify and self._notifier:
-            self._notifier.send(event)
+    def show(self, told: Announcement | UnreadableStore) -> None:
         for show in self.shows:
-            show(event, fresh)
-
-    def warning(self, message: str) -> None:
-        self._warning(message)
-
-    def close(self) -> None:
-        if self._notifier:
-            self._notifier.close()
+            show(told)

@@ -10,15 +10,15 @@ from importlib import metadata
 from watchdogd import config
 from watchdogd.actions.probe import probe
 from watchdogd.config.settings import Settings
-from watchdogd.core.advice import remedy
 from watchdogd.core.errors import ConfigError, LedgerError, StoreError
+from watchdogd.core.rules.advice import remedy
 from watchdogd.core.text import count, scrub
 from watchdogd.ledger import Ledger
 from watchdogd.owners import locks, processes
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
-from watchdogd.stores.source import Source
-from watchdogd.tell.outlets import Outlets
+from watchdogd.stores.source import Interest, Source
+from watchdogd.tell.receivers import receivers
 
 TESTED_SDKS = ("1.1.0",)
 KEEPALIVE, KEEPALIVE_WANTED = "/proc/sys/net/ipv4/tcp_keepalive_time", 300
@@ -37,9 +37,7 @@ class Check:
 def run_checks(flags: config.Flags, probe_model: str | None) -> Iterator[Check]:
     try:
         settings = config.load(flags, resends=False)
-        outlets = Outlets(lambda event, fresh: None, lambda message: None)
-        outlets.notify_as(settings)
-        outlets.close()
+        receivers(settings)
     except ConfigError as error:
         yield from (
             Check("config", "fail", each, "Mend it, and run this again.") for each in error.mistakes
@@ -83,7 +81,7 @@ def _spelt(size: int) -> str:
 
 
 def _stores(settings: Settings, fleet: Fleet) -> Iterator[Check]:
-    stores, _ = fleet.read(time.time(), settings.lookback, {})
+    stores, _ = fleet.read(time.time(), Interest(settings.lookback), {})
     for root in fleet.discovery.empty_roots:
         status = "warn" if settings.stores_are_default else "fail"
         yield Check("stores", status, f"No store in {root}.", "Run an agent once, or pass --store.")
@@ -105,7 +103,7 @@ def _stores(settings: Settings, fleet: Fleet) -> Iterator[Check]:
 
 
 def _permissions(settings: Settings, sources: list[Source]) -> Iterator[Check]:
-    files = [source.files[0] for source in sources if not source.jsonl]
+    files = [source.files[0] for source in sources if source.abilities.takes_outside_writes]
     status = "fail" if settings.acts else "warn"
     if others := [file for file in files if os.stat(file).st_uid != os.geteuid()]:
         detail = f"Another user's stores can only be reported: {others[0]}, of {len(others)}."
@@ -123,7 +121,8 @@ def _permissions(settings: Settings, sources: list[Source]) -> Iterator[Check]:
 
 
 def _owners(sources: list[Source]) -> Check:
-    if remote := [s.path for s in sources if s.jsonl or locks.is_networked(s.files[0])]:
+    unseen = (s for s in sources if not s.abilities.shows_holders or locks.is_networked(s.files[0]))
+    if remote := [source.path for source in unseen]:
         detail = f"Owners cannot be seen in a JSONL store or on a network file system: {remote[0]}."
         return Check("owners", "warn", detail, "Use a SQLite store on a local disk where you can.")
     if not processes.sees_every_process():
@@ -140,7 +139,7 @@ def _owners(sources: list[Source]) -> Check:
 def _ledger(settings: Settings) -> Check:
     ledger = Ledger(settings.state_dir, writable=False)
     try:
-        actions = len(ledger.past().actions)
+        actions = ledger.actions.count()
     except LedgerError as error:
         return Check("ledger", "fail", "It cannot be read, so no action will be taken.", str(error))
     nearest = ledger.path

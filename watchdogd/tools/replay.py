@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from watchdogd.config.settings import Settings
-from watchdogd.core import rules
 from watchdogd.core.action_log import ActionLog
 from watchdogd.core.budgets import Budget
 from watchdogd.core.findings import Case
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Evidence, Owner
+from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.shells import Shells, Terminal, terminals_of, weigh_shells
 from watchdogd.core.text import MINUTE
 from watchdogd.core.trace import Event, Trace
@@ -73,7 +73,7 @@ class Replay:
     def __init__(self, run: Run, tally: Tally, terminals: Sequence[Terminal]) -> None:
         self._finished_at = run.ended_at or 0.0
         self._run = replace(run, status=Status.RUNNING, updated_at=run.started_at, ended_at=None)
-        self._rules = tally.settings.for_workspace(run.workspace)
+        self._settings = tally.settings.for_workspace(run.workspace)
         self._tally = tally
         self._trace = Trace()
         self._batch: list[Event] = []
@@ -123,8 +123,8 @@ class Replay:
     def _judge(self, trace: Trace, moment: float) -> None:
         run = replace(self._run, trace=trace)
         shells = self._shells_at(run, moment)
-        case = Case(run, Store(""), _ALIVE, self._rules, ActionLog(), 0.0, moment, shells)
-        self._cancelled |= rules.stuck(case) is not None
+        case = Case(run, Store(""), _ALIVE, self._settings, ActionLog(), 0.0, moment, shells)
+        self._cancelled |= stuck(case) is not None
         if budget := case.budget:
             self._tally.note(run, case.silence, budget)
 

@@ -1,26 +1,24 @@
 """The daemon. Timers, file events, signals and workers only wake the one thread that sweeps."""
 
-import logging
 import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC
 from typing import TYPE_CHECKING
-
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from watchdogd import __version__, config
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.findings import Level
 from watchdogd.core.gate import RECOVERY
-from watchdogd.core.text import HOUR, count, scrub, span
+from watchdogd.core.text import count, scrub, span
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
 from watchdogd.modes.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
 from watchdogd.modes.daemon.heartbeat import Heartbeat
+from watchdogd.modes.daemon.timer import Chore, Timer
+from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
+from watchdogd.sweep.wake import Wake
 from watchdogd.tell.outlets import Outlets
 
 if TYPE_CHECKING:
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
 
 FASTEST_POLL = 0.1
 """Any faster, and we would take CPU from the programs that we watch."""
-REFRESH_EVERY = HOUR
-PRUNE_EVERY = 6 * HOUR
 _SOONEST = 0.5
 """After a budget runs out, so that many that run out together share one sweep."""
 
@@ -44,22 +40,18 @@ class Daemon:
         report_on_bad_config: bool,
     ) -> None:
         self._flags, self._outlets, self._say = flags, outlets, say
-        self._due = {"prune"}
+        self._due = {Chore.PRUNE}
+        self._wake = Wake()
         # Before the load, so that a change made during it is not missed.
-        self._files = FileEvents(config.config_path(flags), lambda: self._ask("sweep"))
+        self._files = FileEvents(config.config_path(flags), self._wake.set)
         self._config_refused = False
-        settings = self._first_settings(report_on_bad_config)
-        self._sweeper = Sweeper(settings, outlets, record=True)
-        self._heartbeat = Heartbeat(settings.state_dir)
-        self._clock = ClockWatch()
+        self._settings = self._first_settings(report_on_bad_config)
+        self._sweeper = Sweeper(self._settings.state_dir, outlets, self._wake)
+        self._heartbeat = Heartbeat(self._settings.state_dir)
+        self._clock = ClockWatch(self._wake.set)
+        self._timer = Timer(self._ask)
         self._metrics: Metrics | None = None
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC,
-            executors={"default": {"type": "threadpool", "max_workers": 1}},
-            job_defaults={"misfire_grace_time": None, "coalesce": True},
-        )
         self._failure = ""
-        self._next_due = float("inf")
 
     def _first_settings(self, report_on_bad_config: bool) -> Settings:
         try:
@@ -75,52 +67,34 @@ class Daemon:
         return settings
 
     @property
-    def _settings(self) -> Settings:
-        return self._sweeper.settings
-
-    @property
     def _poll(self) -> float:
         return max(min(self._settings.poll, systemd.ping_interval()), FASTEST_POLL)
 
-    def _ask(self, chore: str) -> None:
+    def _ask(self, chore: Chore) -> None:
         self._due.add(chore)
-        self._sweeper.wake.set()
+        self._wake.set()
 
-    def _take(self, chore: str) -> bool:
+    def _take(self, chore: Chore) -> bool:
         due = chore in self._due
         if due:
             self._due.discard(chore)
         return due
 
     def run(self) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: self._ask("stop"))
-        signal.signal(signal.SIGINT, lambda *_: self._ask("stop"))
-        signal.signal(signal.SIGHUP, lambda *_: self._ask("reload"))
+        signal.signal(signal.SIGTERM, lambda *_: self._ask(Chore.STOP))
+        signal.signal(signal.SIGINT, lambda *_: self._ask(Chore.STOP))
+        signal.signal(signal.SIGHUP, lambda *_: self._ask(Chore.RELOAD))
         self._listen()
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        for chore, seconds in (
-            ("sweep", self._poll),
-            ("refresh", REFRESH_EVERY),
-            ("prune", PRUNE_EVERY),
-        ):
-            self._scheduler.add_job(self._ask, "interval", [chore], id=chore, seconds=seconds)
-        self._scheduler.start()
+        self._timer.repeat(self._poll)
         self._announce(f"watchdogd {__version__} is")
         systemd.notify("READY=1")
         try:
-            while "stop" not in self._due:
+            while Chore.STOP not in self._due:
                 self._round()
-                self._sweeper.wake.wait(self._longest_wait())
-                self._sweeper.wake.clear()
+                self._wake.wait()
+                self._wake.clear()
         finally:
             self._shut_down()
-
-    def _longest_wait(self) -> float:
-        if self._files.config_is_changing:
-            return CONFIG_SETTLES_IN
-        until_due = max(self._next_due - time.time(), 0.0) + _SOONEST
-        # The scheduler follows the wall clock, and pauses when that is stepped back.
-        return min(self._poll * 1.1, until_due)
 
     def _listen(self) -> None:
         if address := self._settings.listen:
@@ -150,10 +124,9 @@ class Daemon:
             self._outlets.warning(warning)
 
     def _round(self) -> None:
-        self._next_due = float("inf")
         try:
             changed = self._files.config_changed()
-            if (not self._files.config_is_changing and self._take("reload")) or changed:
+            if (not self._files.config_is_changing and self._take(Chore.RELOAD)) or changed:
                 systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
                 self._reload()
                 systemd.notify("READY=1")
@@ -166,22 +139,27 @@ class Daemon:
             if failure != self._failure:
                 self._outlets.warning(f"A sweep failed ({failure}). Please report this as a bug.")
             self._failure = failure
+        if self._files.config_is_changing:
+            self._timer.sweep_at(time.time() + CONFIG_SETTLES_IN)
 
     def _sweep(self) -> None:
         now, began = time.time(), time.monotonic()
         sweeper, settings = self._sweeper, self._settings
         if self._clock.has_jumped():
-            sweeper.clock_stepped(now := time.time())
+            sweeper.reader.clock_stepped(now := time.time())
+            self._timer.repeat(self._poll)
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
-        if self._take("refresh"):
-            sweeper.surveyor.fleet.refresh(now)
-        sweep = sweeper.sweep(now)
-        self._next_due = sweep.next_due()
-        if self._take("prune"):
-            sweeper.prune(now)
+        if self._take(Chore.REFRESH):
+            sweeper.reader.distrust_file_times(now)
+        sweep = sweeper.sweep(Scope(settings, records=True), now)
+        if (due := sweep.next_due()) and due < now + self._poll:
+            self._timer.sweep_at(due + _SOONEST)
+        if self._take(Chore.PRUNE):
+            sweeper.prune(settings, now)
         self._heartbeat.beat(settings.poll)
         if self._metrics:
-            self._metrics.swept(sweep, time.monotonic() - began)
+            took = time.monotonic() - began
+            self._metrics.swept(sweep.judgement, sweep.reports, sweep.ledger_error, took)
         systemd.notify("WATCHDOG=1", f"STATUS={_status(sweep)}")
 
     def _reload(self) -> None:
@@ -193,38 +171,39 @@ class Daemon:
                 # We may have read half of it. It is loaded again once it has settled.
                 return
             if new.notify != old.notify:
-                self._outlets.notify_as(new)
+                self._outlets.notify_as(replace(new, state_dir=old.state_dir))
         except ConfigError as error:
             refused = True
             self._outlets.warning(f"Keeping the old config. {' | '.join(error.mistakes)}")
         else:
             if (new.state_dir, new.listen) != (old.state_dir, old.listen):
                 self._outlets.warning("state_dir and listen change only when watchdogd restarts.")
-            self._sweeper.reconfigure(replace(new, state_dir=old.state_dir, listen=old.listen))
-            self._scheduler.reschedule_job("sweep", trigger="interval", seconds=self._poll)
+            self._settings = replace(new, state_dir=old.state_dir, listen=old.listen)
+            self._timer.repeat(self._poll)
             self._announce("Reloaded the config; now")
         if self._metrics:
             self._metrics.config_error.set(refused)
 
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
-        self._scheduler.shutdown(wait=False)
+        self._timer.stop()
         self._files.close()
-        self._sweeper.stop()
-        if self._sweeper.own:
-            self._sweeper.sweep(time.time())
-        self._outlets.close()
+        self._sweeper.actor.stop()
+        if self._sweeper.actor.own:
+            self._sweeper.sweep(Scope(self._settings, records=True), time.time())
+        if self._outlets.courier:
+            self._outlets.courier.close()
         self._heartbeat.close()
         self._say("Stopped.")
 
 
 def _status(sweep: Sweep) -> str:
-    survey = sweep.survey
+    judgement = sweep.judgement
     parts = [
-        count(len(survey.stores), "store"),
-        count(sum(case.run.active for case in survey.cases), "active run"),
-        count(sum(finding["level"] == Level.PROBLEM for finding in sweep.findings), "problem"),
+        count(len(judgement.stores), "store"),
+        count(sum(case.run.active for case in judgement.cases), "active run"),
+        count(sum(report.is_problem for report in sweep.reports), "problem"),
     ]
-    if unread := sum(store.error is not None for store in survey.stores):
+    if unread := sum(store.error is not None for store in judgement.stores):
         parts.append(f"{unread} unreadable")
     return ", ".join(parts)

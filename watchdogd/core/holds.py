@@ -1,0 +1,43 @@
+"""Why an action waits. A hold is an ordinary result, with a code and a reason."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class HoldCode(StrEnum):
+    DRY_RUN = "dry_run"
+    ACT_AFTER = "act_after"
+    MAX_ACTIONS = "max_actions"
+    COPIED_STORE = "copied_store"
+    OTHER_USER = "other_user"
+    READ_ONLY = "read_only"
+    UNSUPPORTED_STORE = "unsupported_store"
+    STORE_UNLOCKED = "store_unlocked"
+    OWNER_STOPPED = "owner_stopped"
+    CLOCK_STEP = "clock_step"
+    UNREADABLE_EVENT = "unreadable_event"
+    OWNER_ALIVE = "owner_alive"
+    SHELL_RUNNING = "shell_running"
+    OWNER_UNCERTAIN = "owner_uncertain"
+    OWNER_BUSY = "owner_busy"
+    NOT_LATEST = "not_latest"
+    NO_CHECKPOINT = "no_checkpoint"
+    NO_MODEL = "no_model"
+    NO_WORKSPACE = "no_workspace"
+    TURN_ENDED = "turn_ended"
+    LOCAL_FS = "local_fs"
+    TOO_OLD = "too_old"
+    ERROR_CLASS = "error_class"
+    ATTEMPTS = "attempts"
+    BACKOFF = "backoff"
+    OUTAGE = "outage"
+    BUSY = "busy"
+    NEXT_SCAN = "next_scan"
+    LEDGER = "ledger"
+
+
+class Hold(NamedTuple):
+    code: HoldCode
+    reason: str
+    until: float | None = None
+    """When it lifts by itself, if that is known."""

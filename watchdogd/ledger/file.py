@@ -1,0 +1,138 @@
+"""Opening the ledger's file, and its transactions."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from watchdogd.core.errors import LedgerError
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+FILE = "ledger.db"
+FORMATS = 2
+"""How many migrations this version has."""
+ANY_OF = "(SELECT value FROM json_each(?))"
+"""After `IN`, for a list of any length that is given as JSON."""
+
+Row = dict[str, Any]
+
+
+class LedgerFile:
+    """Opened for reading, it creates nothing, and a ledger that is not there is an empty one."""
+
+    def __init__(self, state_dir: str, *, writable: bool) -> None:
+        self.state_dir = state_dir
+        self.path = os.path.join(state_dir, FILE)
+        self.writable = writable
+        self._db: Database | None = None
+        self._inode = 0
+
+    def claim_path(self, claim: str) -> str:
+        return os.path.join(self.state_dir, "claims", claim)
+
+    def allow_writes(self, writable: bool) -> None:
+        if writable != self.writable:
+            self.close()
+            self.writable = writable
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def rows(
+        self, table: str, where: str | None = None, values: Sequence[object] = (), **how: Any
+    ) -> list[Row]:
+        """A ledger that is only read is not migrated, and a table that it lacks has no rows."""
+        with self.failures():
+            db = self._open()
+            return list(db.table(table).rows_where(where, values, **how)) if db else []
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Everything read within it is of one moment."""
+        with self.failures():
+            if db := self._open():
+                with db.atomic():
+                    yield
+            else:
+                yield
+
+    @contextmanager
+    def writing(self) -> Iterator["Database"]:
+        """One transaction, which those within it join."""
+        with self.failures():
+            db = self._open()
+            if db is None or not self.writable:
+                raise LedgerError(f"The ledger {self.path} is open for reading only.")
+            if db.conn.in_transaction:
+                yield db
+                return
+            with db.conn:
+                # The lock is taken first, so that what is read stays true until the write.
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:
+            # So that it is opened afresh. Within a transaction, the rollback must come first.
+            if not (self._db and self._db.conn.in_transaction):
+                self.close()
+            cause = error.strerror if isinstance(error, OSError) else error
+            cure = "Free some space and check its permissions, or choose another --state-dir."
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                cure = "End whatever holds it open in a transaction."
+            elif not isinstance(error, sqlite3.OperationalError | OSError):
+                cure = "It is damaged: move it away, and a new one will be started."
+            raise LedgerError(f"The ledger {self.path} cannot be used ({cause}). {cure}") from error
+
+    def _open(self) -> "Database | None":
+        if self._db and self._db.conn.in_transaction:
+            return self._db
+        try:
+            inode = os.stat(self.path).st_ino
+        except FileNotFoundError:
+            inode = 0
+        if self._db and inode == self._inode:
+            return self._db
+        self.close()
+        if not inode and not self.writable:
+            return None
+        if not inode:
+            os.makedirs(self.state_dir, mode=0o700, exist_ok=True)
+            os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+        if not os.path.isfile(self.path):
+            raise sqlite3.DatabaseError("it is not a regular file")
+
+        from sqlite_utils import Database
+
+        # Not WAL, whose side files a reader would have to create.
+        uri = f"file://{quote(os.fsencode(self.path))}?mode={'rw' if self.writable else 'ro'}"
+        self._db = db = Database(sqlite3.connect(uri, uri=True, timeout=5), execute_plugins=False)
+        self._inode = os.stat(self.path).st_ino
+        applied = db.table("_sqlite_migrations")
+        formats = applied.count if applied.exists() else 0
+        if formats > FORMATS:
+            self.close()
+            raise LedgerError(f"A newer watchdogd wrote the ledger {self.path}; upgrade this one.")
+        if self.writable and formats < FORMATS:
+            self._migrate(db)
+        return db
+
+    def _migrate(self, db: "Database") -> None:
+        from watchdogd.ledger.migrations import migrations
+
+        folder = os.open(self.state_dir, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            migrations.apply(db)
+        finally:
+            os.close(folder)

@@ -1,0 +1,129 @@
+"""The events of a SQLite store's runs, each read at most once and only if it matters."""
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from watchdogd.core.errors import StoreError
+from watchdogd.core.model import ENDED, STOPPED, Status
+from watchdogd.core.trace import OUTPUT, Event, EventKind, Trace, outline
+from watchdogd.stores import payloads
+from watchdogd.stores.connection import Snapshot
+from watchdogd.stores.source import LAST_FEW, Reading, Row
+
+PAGE = 2000
+
+# Nearly all rows are text deltas, and are told apart without leaving SQLite. Quotes inside JSON
+# strings are escaped, so the first match is the envelope's own key.
+IS_TEXT = """ifnull(substr(payload_json, instr(payload_json, '"message":') + 10, 18)
+    IN ('{"type":"assistant', '{"type":"thinking"'), 0)"""
+_AFTER = "FROM run_events WHERE run_id = :run AND seq > :after"
+_IN_PAGE = f"{_AFTER} AND seq <= :last"
+_LAST_TEXT = f"SELECT seq {_IN_PAGE} AND {IS_TEXT} ORDER BY seq DESC LIMIT 1"
+_TELLING_EVENTS = f"""SELECT seq, created_at, payload_json {_IN_PAGE}
+    AND (NOT {IS_TEXT} OR seq = ({_LAST_TEXT})) ORDER BY seq"""
+_END_OF_PAGE = f"SELECT seq, created_at {_AFTER} ORDER BY seq LIMIT 1 OFFSET {PAGE}"
+_BACKWARDS = "FROM run_events WHERE run_id = ? ORDER BY seq DESC"
+
+
+class _Known(NamedTuple):
+    trace: Trace
+    last: tuple[object, object] | None
+    """The `seq` and the time of its last event, as the store spells them."""
+
+
+_NOTHING = _Known(Trace(), None)
+
+
+class Tracer:
+    """A run that has ended gets only an outline, unless a finding about it may need its calls."""
+
+    def __init__(self) -> None:
+        self._whole: dict[str, _Known] = {}
+        self._outlines: dict[str, _Known] = {}
+
+    def traces(self, db: Snapshot, rows: Sequence[Row], reading: Reading) -> list[Trace]:
+        ids = {row.run_id for row in rows}
+        self._whole = {run_id: self._whole[run_id] for run_id in ids & self._whole.keys()}
+        in_full = self._whole.keys() | _needed_in_full(rows, reading)
+        traces, outlines = [], {}
+        for row in rows:
+            run_id = row.run_id
+            last = db.execute(f"SELECT seq, created_at {_BACKWARDS} LIMIT 1", [run_id]).fetchone()
+            if run_id not in in_full:
+                known = self._outlines.get(run_id, _NOTHING)
+                if known.last != last:
+                    known = _Known(_outline(db, run_id, reading), last)
+                if not _went_on_after_cancel(row, known.trace):
+                    outlines[run_id] = known
+                    traces.append(known.trace)
+                    continue
+            traces.append(self._follow(db, run_id, last, reading))
+        db.confirm()
+        self._outlines = outlines
+        return traces
+
+    def _follow(
+        self, db: Snapshot, run_id: str, last: tuple[object, object] | None, reading: Reading
+    ) -> Trace:
+        """Each page is kept once it is confirmed, so a read that must start again loses one."""
+        known = self._whole.get(run_id, _NOTHING)
+        # A store that was replaced or restored no longer has the event that we stopped at.
+        same = "SELECT 1 FROM run_events WHERE run_id = ? AND seq = ? AND created_at IS ?"
+        if (
+            known.last
+            and known.last != last
+            and not db.execute(same, [run_id, *known.last]).fetchone()
+        ):
+            known = _NOTHING
+        while last and known.last != last:
+            page = {"run": run_id, "after": -1 if known.last is None else known.last[0]}
+            page_end = db.execute(_END_OF_PAGE, page).fetchone() or last
+            events = db.execute(_TELLING_EVENTS, page | {"last": page_end[0]})
+            known = _Known(known.trace.extended(_event(reading, *e) for e in events), page_end)
+            db.confirm()
+            self._whole[run_id] = known
+        return known.trace
+
+
+def _needed_in_full(rows: Sequence[Row], reading: Reading) -> set[str]:
+    needed, recent = set(reading.interest.followed), []
+    for row in filter(reading.wants, rows):
+        status = row.known_status
+        failed = status is Status.ERROR and row.is_latest
+        if status not in ENDED or failed or reading.interest.in_full:
+            needed.add(row.run_id)
+        else:
+            recent.append((payloads.moment(row.updated_at) or 0.0, row.run_id))
+    return needed | {run_id for _, run_id in heapq.nlargest(LAST_FEW, recent)}
+
+
+def _went_on_after_cancel(row: Row, trace: Trace) -> bool:
+    ended_at = payloads.moment(row.ended_at) or payloads.moment(row.updated_at) or 0.0
+    return row.known_status in STOPPED and (trace.last_output_at or 0.0) > ended_at
+
+
+def _outline(db: Snapshot, run_id: str, reading: Reading) -> Trace:
+    events = []
+    for row in db.execute(f"SELECT seq, created_at, payload_json {_BACKWARDS}", [run_id]):
+        events.append(_event(reading, *row))
+        if events[-1].kind in OUTPUT:
+            break
+    return outline(reversed(events))
+
+
+def page_of(run_id: str, after: int, reading: Reading, db: Snapshot) -> list[Event]:
+    """Every event, text included."""
+    query = f"SELECT seq, created_at, {IS_TEXT}, payload_json {_AFTER} ORDER BY seq LIMIT {PAGE}"
+    return [
+        Event(seq, reading.time(at), EventKind.TEXT)
+        if is_text
+        else _event(reading, seq, at, payload)
+        for seq, at, is_text, payload in db.execute(query, {"run": run_id, "after": after})
+    ]
+
+
+def _event(reading: Reading, seq: object, at: object, payload: object) -> Event:
+    if not isinstance(seq, int):
+        raise StoreError("run_events.seq is not a number; this watchdogd cannot read that layout.")
+    return payloads.event(seq, reading.time(at), payload)

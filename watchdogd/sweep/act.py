@@ -1,0 +1,151 @@
+"""The fourth stage: recording what the gate has passed, and setting workers on it."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from watchdogd.actions import results
+from watchdogd.actions.order import Assignment, Order
+from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import Action, ActionName
+from watchdogd.core.errors import LedgerError
+from watchdogd.core.findings import Finding, Kind
+from watchdogd.core.gate import Decision
+from watchdogd.core.judgement import Judgement
+from watchdogd.core.reports import FindingReport, report_finding, report_outage
+from watchdogd.ledger import Ledger, claims
+from watchdogd.sweep.read import Snapshot
+
+if TYPE_CHECKING:
+    from watchdogd.actions.launcher import Launcher
+
+
+class Actor:
+    """Its methods raise LedgerError."""
+
+    def __init__(self, ledger: Ledger, wake: Callable[[], None]) -> None:
+        self._ledger = ledger
+        self._wake = wake
+        self._launcher: Launcher | None = None
+        self.own: set[int] = set()
+        """The actions that this process began."""
+        self.stopping = False
+
+    @property
+    def working(self) -> bool:
+        return bool(self._launcher and self._launcher.running)
+
+    def stop(self) -> None:
+        """Begin no more actions, and wind up those under way."""
+        self.stopping = True
+        if self._launcher:
+            self._launcher.stop()
+
+    def settle(self, settings: Settings, now: float) -> None:
+        """Close the actions whose worker has died."""
+        ledger, launcher = self._ledger, self._launcher
+        if not ledger.writable:
+            return
+        ours = launcher.running if launcher else set()
+        for claim in {action.claim for action in ledger.actions.open()} - ours:
+            if claims.is_held(ledger.claim_path(claim)):
+                continue
+            # Read again: a worker's last write comes before its claim ends.
+            if left := [action for action in ledger.actions.open() if action.claim == claim]:
+                from watchdogd.actions.settle import settle
+
+                settle(
+                    left,
+                    launcher.crashes.pop(claim, None) if launcher else None,
+                    ledger,
+                    settings,
+                    now,
+                )
+
+    def catch_up(self, judgement: Judgement, settings: Settings) -> None:
+        """Record what has happened in the stores since an action was over."""
+        for case in judgement.cases if self._ledger.writable else ():
+            for resend, result in results.late_endings(case, settings.secrets):
+                self._ledger.actions.record(resend.id, result)
+                self._wake()
+            for cancel in results.no_longer_blocking(case):
+                self._ledger.actions.update(cancel.id, owner_released=None)
+
+    def begin(
+        self,
+        passed: Sequence[Decision],
+        judgement: Judgement,
+        snapshot: Snapshot,
+        settings: Settings,
+    ) -> list[Action] | None:
+        """Returns the actions as recorded; None if another watchdogd got in first."""
+        intents = [
+            (d.intent, _told_under(d.finding, judgement, snapshot, settings)) for d in passed
+        ]
+        with ExitStack() as locked, ExitStack() as unless_recorded:
+            locks = {}
+            for claim in {decision.intent.claim for decision in passed}:
+                locks[claim] = self._take(claim)
+                locked.callback(os.close, locks[claim])
+                unless_recorded.callback(claims.drop, self._ledger.claim_path(claim))
+            actions = self._ledger.actions.intend(intents, snapshot.log)
+            if actions is None:
+                self._wake()
+                return None
+            unless_recorded.pop_all()
+            self.own.update(action.id for action in actions)
+            orders = [_order(a, d.finding, settings) for a, d in zip(actions, passed, strict=True)]
+            for claim, lock in locks.items():
+                own = [order for order in orders if order.action.claim == claim]
+                self._start(_assignment(own, snapshot, settings), lock)
+        return actions
+
+    def _take(self, claim: str) -> int:
+        try:
+            return claims.take(self._ledger.claim_path(claim))
+        except OSError as error:
+            message = f"Cannot write to {self._ledger.state_dir}: {error.strerror}."
+            raise LedgerError(message) from error
+
+    def _start(self, assignment: Assignment, claim_lock: int) -> None:
+        from watchdogd.actions.launcher import Launcher
+
+        self._launcher = self._launcher or Launcher(self._wake)
+        self._launcher.start(assignment, claim_lock)
+
+
+def _told_under(
+    finding: Finding, judgement: Judgement, snapshot: Snapshot, settings: Settings
+) -> FindingReport:
+    """A cancel and the resend that follows it at once are told under the one finding."""
+    if judgement.outage and judgement.is_part_of_outage(finding):
+        return report_outage(judgement.outage, settings.general.errors, settings.secrets)
+    stuck = snapshot.standing.get(f"{Kind.STUCK_RUN}:{finding.case.run.run_id}")
+    if stuck and finding.kind is Kind.INTERRUPTED_RUN:
+        return stuck.finding._replace(actions=())
+    return report_finding(finding, settings.secrets)
+
+
+def _order(action: Action, finding: Finding, settings: Settings) -> Order:
+    case = finding.case
+    # A person may cancel a run that is not silent, and then its activity is no news.
+    regardless = (
+        action.by_hand and action.name is ActionName.CANCEL and finding.kind is not Kind.STUCK_RUN
+    )
+    api_key = settings.api_keys.get(case.settings.resend.api_key_file, "")
+    return Order(
+        action=action,
+        workspace=case.run.workspace,
+        cwd=case.run.program_cwd,
+        fingerprint=None if regardless else case.run.fingerprint,
+        evidence=case.evidence,
+        settings=case.settings,
+        program=finding.program,
+        api_key=api_key if action.name is ActionName.RESEND else "",
+    )
+
+
+def _assignment(orders: list[Order], snapshot: Snapshot, settings: Settings) -> Assignment:
+    unheld = [store.path for store in snapshot.stores if not store.abilities.shows_holders]
+    return Assignment(orders, settings.state_dir, settings.bridge_timeout, settings.secrets, unheld)

@@ -1,0 +1,103 @@
+"""The second stage: putting each run to the rules."""
+
+from dataclasses import replace
+from functools import cache
+
+from watchdogd.core import rules
+from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
+from watchdogd.core.judgement import Judgement
+from watchdogd.core.model import Status
+from watchdogd.core.outage import Outage, find_outage
+from watchdogd.core.owners import UNOBSERVED
+from watchdogd.core.plan import Request
+from watchdogd.sweep.observe import Observer
+from watchdogd.sweep.read import Snapshot
+from watchdogd.sweep.scope import Scope
+from watchdogd.sweep.sightings import Sightings
+
+
+class Judge:
+    def __init__(self, sightings: Sightings) -> None:
+        self._sightings = sightings
+        self._observer = Observer(sightings)
+
+    def judge(self, snapshot: Snapshot, scope: Scope) -> Judgement:
+        cases = self._cases(snapshot, scope)
+        findings = _still_stuck(self._findings(cases, snapshot), snapshot)
+        if scope.request and scope.request.even_if_healthy:
+            findings = _with_requested(findings, cases, scope.request)
+        outage = _outage(snapshot, scope)
+        judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, outage)
+        if scope.program_rule and (finding := scope.program_rule(judgement)):
+            case = self._observer.with_other_work(finding.case, snapshot, finding.program)
+            return judgement._replace(findings=[*findings, replace(finding, case=case)])
+        return judgement
+
+    def _cases(self, snapshot: Snapshot, scope: Scope) -> list[Case]:
+        settings = scope.settings
+        cases = [
+            Case(
+                run,
+                store,
+                UNOBSERVED,
+                settings.for_workspace(run.folder),
+                snapshot.log,
+                settings.lookback,
+                snapshot.now,
+                sighting=self._sightings.get(run.run_id),
+            )
+            for store, run in snapshot.runs
+        ]
+        # A look at its owner may show that a relative workspace is out of scope after all.
+        observed = self._observer.observed(cases, snapshot, scope)
+        return [case for case in observed if settings.admits(case.run.folder)]
+
+    def _findings(self, cases: list[Case], snapshot: Snapshot) -> list[Finding]:
+        """Oldest first. A bridge that lingers is named once, for its latest run."""
+        findings, named_bridges = [], set()
+        observed = (case for case in cases if case.evidence is not UNOBSERVED)
+        for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
+            finding, bridge = rules.judge(case), case.evidence.abandoned_bridge
+            lingers = finding is not None and finding.kind is Kind.LINGERING_OWNER
+            if lingers and bridge:
+                if bridge in named_bridges:
+                    continue
+                named_bridges.add(bridge)
+            if lingers or (finding and finding.cause is Cause.OWNER_BLOCKED):
+                finding = rules.judge(self._observer.with_other_work(case, snapshot))
+            if finding:
+                findings.append(finding)
+        return sorted(findings, key=lambda finding: finding.case.run.last_activity)
+
+
+def _still_stuck(findings: list[Finding], snapshot: Snapshot) -> list[Finding]:
+    """A program or a shell that finished and left just after we read the store is not lost."""
+
+    @cache
+    def fingerprints(path: str) -> dict[str, str]:
+        again = snapshot.fleet.sources[path].read_again(snapshot.now)
+        return {run.run_id: run.fingerprint for run in again.runs}
+
+    def has_moved(case: Case) -> bool:
+        run = case.run
+        return fingerprints(case.store.path).get(run.run_id, run.fingerprint) != run.fingerprint
+
+    return [f for f in findings if f.kind is not Kind.STUCK_RUN or not has_moved(f.case)]
+
+
+def _outage(snapshot: Snapshot, scope: Scope) -> Outage | None:
+    if not any(run.status is Status.ERROR for _, run in snapshot.runs):
+        return None
+    runs = [run for store in snapshot.stores for run in store.runs if snapshot.in_scope(store, run)]
+    return find_outage(runs, scope.settings.general.errors, scope.settings.lookback, snapshot.now)
+
+
+def _with_requested(findings: list[Finding], cases: list[Case], request: Request) -> list[Finding]:
+    """Stand in a finding for a run that a person wants acted on although it has none."""
+    own = [finding for finding in findings if finding.case.run.run_id == request.run_id]
+    if any(finding.calls_for_action for finding in own):
+        return findings
+    reason = f"A person asked to {request.step} the run."
+    others = [finding for finding in findings if finding.case.run.run_id != request.run_id]
+    asked = (case for case in cases if case.run.run_id == request.run_id)
+    return others + [Finding(Kind.MANUAL, case, reason, Level.NOTICE) for case in asked]

@@ -1,0 +1,108 @@
+"""Looking at the processes around a run, where that could change what is found."""
+
+from dataclasses import replace
+
+from watchdogd.core import rules
+from watchdogd.core.findings import Case
+from watchdogd.core.owners import (
+    Evidence,
+    Owner,
+    Process,
+    Program,
+    with_own_actions,
+    with_sighting,
+)
+from watchdogd.core.rules.stuck import stuck
+from watchdogd.core.shells import Shells
+from watchdogd.owners import bridges
+from watchdogd.owners.holders import Owners
+from watchdogd.owners.shells import observe_shells
+from watchdogd.owners.workloads import Workloads
+from watchdogd.sweep.read import Snapshot
+from watchdogd.sweep.scope import Scope
+from watchdogd.sweep.sightings import Sightings
+
+_SUPPOSED = (
+    Evidence(Owner.GONE, ""),
+    Evidence(Owner.ALIVE, "", abandoned_bridge=Process(0, 0, 0.0)),
+)
+
+
+def _without_shells(case: Case) -> Case:
+    """The case with the shortest budget that a look at its shells could give."""
+    lost = frozenset(call.call_id for call in case.run.trace.open_shells)
+    return replace(case, shells=Shells(lost=lost))
+
+
+def _is_asked_about(case: Case, scope: Scope) -> bool:
+    return scope.pins(case.store, case.run) or (scope.thorough and case.run.active)
+
+
+class Observer:
+    def __init__(self, sightings: Sightings) -> None:
+        self._sightings = sightings
+        self._owners = Owners()
+        self._workloads = Workloads()
+        self._shell_seen_at: dict[str, float] = {}
+        """By run: when one of its shells was last seen, or assumed, to be at work."""
+
+    def observed(self, cases: list[Case], snapshot: Snapshot, scope: Scope) -> list[Case]:
+        """The same cases. Those that it leaves unobserved can have no finding."""
+        active = {case.run.run_id for case in cases if case.run.active}
+        self._shell_seen_at = {k: at for k, at in self._shell_seen_at.items() if k in active}
+        self._workloads.forget_unused()
+        asked = [(case.store, case.run) for case in cases if self._owner_matters(case, scope)]
+        evidence = self._owners.of(asked, snapshot.clock_stepped_at)
+        return [
+            self._with_owner(case, seen, snapshot, scope)
+            if (seen := evidence.get((case.store.path, case.run.run_id)))
+            else case
+            for case in cases
+        ]
+
+    def _owner_matters(self, case: Case, scope: Scope) -> bool:
+        """Looking for an owner is dear, and most runs have no finding whatever became of theirs."""
+        if _is_asked_about(case, scope) or self._sightings.would_help(case):
+            return True
+        case = _without_shells(case)
+        return any(rules.judge(replace(case, evidence=supposed)) for supposed in _SUPPOSED)
+
+    def _with_owner(self, case: Case, seen: Evidence, snapshot: Snapshot, scope: Scope) -> Case:
+        if self._sightings.would_help(case):
+            self._sightings.learn(replace(case, evidence=seen))
+            run = self._sightings.placed(case.run, case.log)
+            settings, sighting = scope.settings, self._sightings.get(run.run_id)
+            case = replace(
+                case, run=run, settings=settings.for_workspace(run.folder), sighting=sighting
+            )
+        seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
+        case = replace(case, evidence=seen)
+        if not case.run.active or case.owner_gone:
+            return case
+        if _is_asked_about(case, scope) or stuck(_without_shells(case)):
+            return replace(case, shells=self._shells(case, snapshot))
+        return case
+
+    def _shells(self, case: Case, snapshot: Snapshot) -> Shells:
+        """A shell's process ends a moment before the store or its terminal file says so."""
+        shells, run_id = observe_shells(case, snapshot.processes), case.run.run_id
+        ended_at = max(shells.last_ended_at, self._shell_seen_at.get(run_id, 0.0))
+        if shells.at_work or len(shells.lost) < len(case.run.trace.open_shells):
+            self._shell_seen_at[run_id] = case.now
+            return shells
+        return replace(shells, last_ended_at=ended_at)
+
+    def with_other_work(
+        self, case: Case, snapshot: Snapshot, program: Program | None = None
+    ) -> Case:
+        """With what else would be ended along with the run's owner, or with `program`."""
+        evidence, linger = case.evidence, case.settings.budgets.linger
+        owner = evidence.abandoned_bridge or evidence.certain
+        roots = [owner] if owner else evidence.suspects
+        candidates = program.members if program else snapshot.processes.families(roots)
+        unheld = [store for store in snapshot.stores if not store.abilities.shows_holders]
+        work = self._workloads.other_work(
+            candidates, case.run.run_id, linger, case.now, unheld, program
+        )
+        is_python = any(bridges.is_bridge(root.pid) for root in roots)
+        return replace(case, evidence=replace(evidence, other_work=work, is_python=is_python))

@@ -1,0 +1,46 @@
+"""What one sweep covers, and what it may do. Each mode makes its own."""
+
+import os
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from watchdogd.config.settings import Settings
+from watchdogd.core.findings import Finding
+from watchdogd.core.judgement import Judgement
+from watchdogd.core.model import Run, Store
+from watchdogd.core.plan import Request
+from watchdogd.core.text import is_under
+
+
+class Scope(NamedTuple):
+    settings: Settings
+    records: bool
+    """Without it the ledger is only read, and so nothing can be done."""
+    adopts: bool = True
+    """Take over the findings and outcomes that earlier processes left in these stores."""
+    includes: Callable[[Store, Run], bool] | None = None
+    """Narrows the sweep to these runs, and those that this process has resent."""
+    pinned: Mapping[str, frozenset[str]] = MappingProxyType({})
+    """By store: runs to judge however old they are, with a look at their owners."""
+    thorough: bool = False
+    """Look at the owner of every active run, and read every recent one in full."""
+    request: Request | None = None
+    scan_began_with: frozenset[str] | None = None
+    """In a scan's later sweeps: the runs that had a finding in its first."""
+    program_rule: Callable[[Judgement], Finding | None] | None = None
+    """Under `watchdogd run`: why its program should be ended, if it should."""
+
+    @property
+    def writes(self) -> bool:
+        return self.records and not self.settings.dry_run
+
+    def watches(self, store: str) -> bool:
+        """A root that names a file of a JSONL store stands for that store's folder."""
+        return any(
+            is_under(store, root) or os.path.dirname(os.path.realpath(root)) == store
+            for root in self.settings.stores
+        )
+
+    def pins(self, store: Store, run: Run) -> bool:
+        return run.run_id in self.pinned.get(store.path, ())

@@ -1,0 +1,65 @@
+"""One run, and the reasoning about it. What the policy will do is asked of the gate itself."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from watchdogd.config.settings import Settings
+from watchdogd.core.errors import StoreError
+from watchdogd.core.findings import Case
+from watchdogd.core.gate import Decision
+from watchdogd.core.reports import FindingReport
+from watchdogd.core.rules.stuck import stuck
+from watchdogd.core.timeline import Timeline, timeline
+from watchdogd.stores.fleet import Fleet
+from watchdogd.stores.source import of_history
+from watchdogd.sweep.decide import decide
+from watchdogd.sweep.scope import Scope
+from watchdogd.sweep.sweeper import Sweep, Sweeper
+from watchdogd.tell.outlets import Outlets
+
+
+class Forecast(NamedTuple):
+    """What happens to a run that is within its budget, if it stays silent."""
+
+    stuck_at: float
+    choice: str
+    """Report, cancel or resend."""
+    first_step: Decision | None
+
+
+class Explanation(NamedTuple):
+    case: Case
+    timeline: Timeline
+    finding: FindingReport | None
+    """With this run's steps, each held: as `dry_run` if nothing else would hold it."""
+    forecast: Forecast | None
+
+
+def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Explanation:
+    source, row = Fleet(settings.stores).find(typed, time.time())
+    run_id, pinned = row.run_id, {source.path: frozenset({row.run_id})}
+    scope = Scope(replace(settings, workspaces=()), records=False, adopts=False, pinned=pinned)
+    sweep = Sweeper(settings.state_dir, Outlets(lambda told: None, warn)).sweep(scope, time.time())
+    if (case := sweep.judgement.case(run_id)) is None:
+        errors = (store.error for store in sweep.judgement.stores if store.path == source.path)
+        cause = next(errors, None) or "the run has just left it."
+        raise StoreError(f"Cannot read {source.path}: {cause}")
+
+    finding = next((report for report in sweep.reports if run_id in report.run_ids), None)
+    if finding:
+        finding = finding._replace(actions=tuple(a for a in finding.actions if a.run_id == run_id))
+    events = (event for _, event in source.events({run_id}, of_history(case.now)))
+    return Explanation(case, timeline(case.run, events, case.now), finding, _forecast(case, sweep))
+
+
+def _forecast(case: Case, sweep: Sweep) -> Forecast | None:
+    if case.budget is None or case.silence > case.budget.seconds:
+        return None
+    stuck_at = case.run.last_activity + case.budget.seconds + 0.001
+    if (finding := stuck(replace(case, now=stuck_at))) is None:
+        return None
+    then = sweep.judgement._replace(now=stuck_at, findings=[finding])
+    decisions = decide(then, sweep.snapshot, sweep.situation, None)
+    return Forecast(stuck_at, finding.choice, next(iter(decisions), None))
