@@ -4,11 +4,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import contention, daemon, scan
+from bench import contention, daemon, ledger, orphans, scan
 from fixtures.lab import Lab
 
 PARTS = {
     "scan": scan.large_store,
+    "reads": scan.large_reads,
+    "recent": scan.recent_history,
+    "ledger": ledger.long_ledger,
+    "orphans": orphans.freeing,
+    "shells": orphans.among_processes,
+    "locks": orphans.beside_programs,
+    "waiting": contention.waiting_guards,
     "idle": daemon.idle_stores,
     "busy": daemon.busy_store,
     "memory": daemon.million_events,

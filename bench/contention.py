@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 
-from bench.measure import Figure, started_daemon, stop
+from bench.measure import Figure, cpu_seconds, started_daemon, stop
 from fixtures import sdks
 from fixtures.lab import Lab
 from watchdogd.stores.connection import reading
@@ -14,6 +14,7 @@ from watchdogd.stores.connection import reading
 FLAT_OUT = ("--set", "poll=0.001")
 STARTS = 200
 PAIRS = 15
+WINDOW = 20
 # Far faster than a daemon may poll, to give a collision every chance.
 TIGHT_READER = """
 import itertools, json, sys, time
@@ -83,3 +84,26 @@ def guard_release(lab: Lab) -> Iterator[Figure]:
             cancelled = datetime.fromisoformat(lab.row(program.run_id)["cancelled_at"])
             took.append(returned - cancelled.timestamp())
         yield Figure(f"{sdk}: seconds from our cancel until wait() returns", max(took), at_most=2)
+
+
+def waiting_guards(lab: Lab) -> Iterator[Figure]:
+    """Fifty runs wait in one program, in a quiet store and beside a run that streams."""
+    for sdk in (sdks.CURRENT, "ts-1.0.23", "ts-1.5.3"):
+        programs = [
+            lab.hung("silent", sdk, f"{sdk}-{use}", crowd=49, use=use) for use in (None, "guard")
+        ]
+        for state in ("quiet", "busy"):
+            if state == "busy":
+                beside = [lab.program("chatty 600", sdk, each.workspace.name) for each in programs]
+                for each in beside:
+                    each.reaches("assistant")
+            time.sleep(5)
+            before = [cpu_seconds(program) for program in programs]
+            time.sleep(WINDOW)
+            bare, guarded = (cpu_seconds(p) - was for p, was in zip(programs, before, strict=True))
+            more = (guarded - bare) / WINDOW * 100
+            yield Figure(f"{sdk}, {state} store: % of a core more under the guard", more, at_most=3)
+        threads = programs[1].process.num_threads() - programs[0].process.num_threads()
+        yield Figure(f"{sdk}: threads more under the guard", threads, at_most=1)
+        for program in (*programs, *beside):
+            program.crash()

@@ -49,7 +49,7 @@ def idle_stores(lab: Lab) -> Iterator[Figure]:
 
 def _busy(lab: Lab, history: int) -> StoreBuilder:
     store = StoreBuilder(lab.home / ".cursor/projects/app/sdk-agent-store/0/index.db")
-    add_history(store, history)
+    add_history(store, history, conversation(500))
     for run_id in RUNS:
         store.start(run_id, time.time(), *conversation(2000))
     return store

@@ -1,9 +1,20 @@
 """Figures, and ways to take them."""
 
+import statistics
+import subprocess
+import sys
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
 
 from fixtures.lab import Child, Lab, until
+
+WATCHDOGD = Path(sys.executable).with_name("watchdogd")
+DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -44,3 +55,32 @@ def stop(daemon: Child) -> None:
     daemon.popen.terminate()
     if daemon.status != 0 or "warning" in daemon.err:
         raise RuntimeError(f"The daemon did not do its work: {daemon}")
+
+
+def median_seconds(lab: Lab, commands: Sequence[Sequence[object]], rounds: int) -> list[float]:
+    """Of each command, run in turn so that a busy spell of the machine falls on all alike."""
+
+    def once(command: Sequence[object]) -> float:
+        began = time.perf_counter()
+        done = subprocess.run([str(word) for word in command], capture_output=True, env=lab.env)
+        if done.returncode not in (0, 1) or b"Traceback" in done.stderr:
+            raise RuntimeError(f"{command} failed: {done.stdout[-500:]!r} {done.stderr!r}")
+        return time.perf_counter() - began
+
+    times = [[once(command) for command in commands] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def seconds_and_peak(child: Child) -> tuple[float, float]:
+    """Until it exits: the time, and the most MB that it and its descendants had resident."""
+    began, peak = time.perf_counter(), 0
+    while True:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in child.family()))
+        with suppress(subprocess.TimeoutExpired):
+            child.popen.wait(0.1)
+            break
+    took = time.perf_counter() - began
+    if child.status != 0:
+        raise RuntimeError(str(child))
+    return took, peak / 1e6

@@ -45,3 +45,34 @@ while True:
             pass
     time.sleep(float(sys.argv[2]))
 """
+
+# The same question, answered inside SQLite.
+BARE_SQL_SCAN = """
+import json, sqlite3, sys
+db = sqlite3.connect(f"file:{sys.argv[1]}?mode=ro&immutable=1", uri=True)
+found = []
+for (run,) in db.execute("SELECT run_id FROM runs WHERE status = 'RUNNING'").fetchall():
+    last = db.execute(
+        "SELECT created_at FROM run_events WHERE run_id = ? ORDER BY seq DESC LIMIT 1", (run,)
+    ).fetchone()
+    calls = db.execute(
+        "SELECT payload_json ->> '$.message.call_id' FROM run_events WHERE run_id = ? "
+        "AND instr(payload_json, '\\"tool_call\\"') GROUP BY 1 "
+        "HAVING sum(payload_json ->> '$.message.status' != 'running') = 0", (run,)
+    ).fetchall()
+    found.append([run, last, calls])
+print(json.dumps({"findings": found}))
+"""
+
+# Cancels every RUNNING run with one bridge. It looks at no owner, and records nothing.
+BARE_CANCEL = """
+import glob, sqlite3, sys
+from cursor_sdk import Client
+with Client.launch_bridge(workspace=sys.argv[1]) as client:
+    for store in glob.glob(sys.argv[1] + "/.cursor/projects/*/*/*/index.db"):
+        db = sqlite3.connect(f"file:{store}?mode=ro&immutable=1", uri=True)
+        query = "SELECT run_id, workspace_ref FROM runs r JOIN agents USING (agent_id) "
+        for run, cwd in db.execute(query + "WHERE r.status = 'RUNNING'").fetchall():
+            client.get_run(run, {"runtime": "local", "cwd": cwd}).cancel()
+        db.close()
+"""

@@ -1,4 +1,8 @@
+import json
 import os
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import settings
@@ -40,6 +44,39 @@ def store(lab):
 def watch(lab):
     """Makes a sweeper in this process, which reads and decides but never acts."""
     return Watch
+
+
+@pytest.fixture
+def webhook():
+    """A receiver on loopback, which can be slow, silent or down."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.tries += 1
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.answering.wait()
+            time.sleep(server.takes)
+            refuse = server.tries <= server.refusals or server.refuses(body)
+            server.received += [] if refuse else [body]
+            self.send_response(503 if refuse else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.tries, server.refusals = [], 0, 0
+        server.takes, server.refuses = 0, lambda body: False
+        server.answering = threading.Event()
+        server.answering.set()
+        server.flags = ("--set", f"notify.urls=json://127.0.0.1:{server.server_port}")
+        server.titles = lambda: [
+            body["title"].removeprefix("watchdogd: ") for body in server.received
+        ]
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.answering.set()
+        server.shutdown()
 
 
 def pytest_addoption(parser):

@@ -196,8 +196,12 @@ class GatedBridge:
         script.chmod(0o755)
         self.env = {"CURSOR_SDK_BRIDGE_BIN": str(script)}
 
+    @property
+    def starts(self):
+        return len(self._asked.read_text()) if self._asked.exists() else 0
+
     def is_asked_for(self, times=1):
-        until(lambda: self._asked.exists() and len(self._asked.read_text()) >= times)
+        until(lambda: self.starts >= times)
 
     def open(self):
         self._open.touch()

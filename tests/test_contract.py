@@ -20,6 +20,7 @@ from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.owners import Owner
+from watchdogd.core.reports import Resolution
 from watchdogd.tell.metrics import Metrics
 
 CONTRACT = json.loads((ROOT / "tests/contract.json").read_text())
@@ -38,7 +39,17 @@ def declared():
         "config": {*schema.keys(schema.TOP), *schema.keys(schema.WORKSPACE, "workspace.")},
         "values": {
             f"{LISTED_AS.get(enum, enum.__name__)}.{value}"
-            for enum in (Kind, Cause, Level, Owner, ActionName, Outcome, HoldCode, ErrorClass)
+            for enum in (
+                Kind,
+                Cause,
+                Level,
+                Owner,
+                ActionName,
+                Outcome,
+                HoldCode,
+                ErrorClass,
+                Resolution,
+            )
             for value in enum
         },
         "metrics": {m.name for m in Metrics().registry.collect() if m.name.startswith("watchdogd")},

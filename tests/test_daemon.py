@@ -152,6 +152,20 @@ def test_a_changed_config_is_loaded_and_a_bad_one_keeps_the_old(lab, store, how)
     assert events(watching, "resolved") == []
 
 
+def test_a_store_that_is_dropped_from_the_config_is_not_said_to_have_ended(lab, webhook):
+    kept, dropped = (stuck_store(lab, name).path for name in "ab")
+    (file := lab.root / "config.toml").write_text(f"stores = ['{kept}', '{dropped}']")
+    watching = daemon(lab, "--config", file, *webhook.flags)
+    watching.until(lambda: len(events(watching, "found")) == 2)
+
+    file.write_text(f"stores = ['{kept}']")
+
+    resolved = hears(watching, "resolved")
+    stop(watching)
+    assert (resolved["finding"]["run_id"], resolved["resolution"]) == ("run-b", "unwatched")
+    assert (webhook.titles()[2:], webhook.received[2]["type"]) == (["stuck_run unwatched"], "info")
+
+
 def test_sighup_reloads_what_no_file_event_shows(lab):
     (key := lab.root / "key").write_text("a-key")
     watching = daemon(
@@ -172,10 +186,13 @@ def test_sighup_reloads_what_no_file_event_shows(lab):
 
 
 _STEPPED_CLOCK = """
-import os, time
-from watchdogd.cli import main
+import datetime, os, time
 real = time.time
 time.time = lambda: real() + float(os.readlink("step"))
+class Stepped(datetime.datetime):
+    now = classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time(), tz))
+datetime.datetime = Stepped
+from watchdogd.cli import main
 main()
 """
 
@@ -198,6 +215,12 @@ def test_a_step_of_the_clock_is_noticed_and_cancels_no_live_run(lab, store, step
     stop(watching)
     holds = [action["hold"] for event in watching.said for action in event["finding"]["actions"]]
     assert (holds, ledger(lab)) == (["clock_step"] if step > 0 else [], [])
+
+    if step > 0:
+        restarted = lab.start(*watching.popen.args)
+        assert [a["hold"] for a in hears(restarted, "found")["finding"]["actions"]] == [
+            "clock_step"
+        ]
 
 
 _FAST_CLOCKS = """

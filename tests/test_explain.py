@@ -3,7 +3,7 @@ import shutil
 from rich.cells import cell_len
 
 from fixtures.builder import call, text
-from tests.support import HOUR, ROOT, ago, ledger, shell_holder
+from tests.support import HOUR, ROOT, ago, holder, ledger, scan, shell_holder, soon
 from watchdogd.core.text import iso
 
 
@@ -105,3 +105,31 @@ def test_it_shows_an_open_call_in_full(lab, store):
     assert explain(lab, "1", "--json").json["open_calls"] == [
         {"name": "shell", "text": command, "moved_past": False}
     ]
+
+
+def test_it_agrees_with_a_dry_run_on_when_a_finding_has_stood_long_enough(lab, store, watch):
+    store.start("run-1", ago(HOUR), text())
+    watch(record=True).at(found_at := ago(600))
+
+    def both(act_after):
+        policy = ("--action", "cancel", "--set", f"policy.act_after={act_after}")
+        explained = explain(lab, "1", "--json", *policy).json
+        [dry] = scan(lab, "--dry-run", *policy).json["findings"]
+        assert explained["finding"]["actions"] == dry["actions"]
+        return explained["policy"]
+
+    assert both("5m") == ["Will cancel at the next sweep."]
+    assert f"That lifts at {iso(found_at + 1800)}" in both("30m")[0]
+
+
+def test_the_forecast_for_a_healthy_run_comes_from_the_gate(lab, store):
+    store.start("run-1", soon() + 50, text())
+    before = store.path.read_bytes()
+    holder(lab, store)
+    cancel = ("1", "--json", "--action", "cancel", "--idle", "1h")
+
+    [waiting] = explain(lab, *cancel, "--set", "policy.act_after=2h").json["policy"]
+    assert waiting == "Will cancel the run if it stays silent for another 3h."
+    (copy := store.path.with_name("copy.db")).write_bytes(before)
+    [never] = explain(lab, *cancel, "--store", copy).json["policy"]
+    assert "its cancel will be held (unsupported_store)" in never

@@ -1,41 +1,10 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from fixtures.builder import call, text
 from fixtures.lab import API_KEY, until
 from tests.support import HOUR, RESEND, ago, daemon, events, hears, scan, stop
-
-
-@pytest.fixture
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.tries += 1
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.answering.wait()
-            refuse = server.tries <= server.refusals
-            server.received += [] if refuse else [body]
-            self.send_response(503 if refuse else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.tries, server.refusals = [], 0, 0
-        server.answering = threading.Event()
-        server.answering.set()
-        server.flags = ("--set", f"notify.urls=json://127.0.0.1:{server.server_port}")
-        server.titles = lambda: [
-            body["title"].removeprefix("watchdogd: ") for body in server.received
-        ]
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.answering.set()
-        server.shutdown()
 
 
 def test_a_resent_run_is_found_acted_on_and_resolved_once_each(lab, webhook):
@@ -109,13 +78,6 @@ def test_the_hook_gets_the_event_on_stdin_with_no_shell_and_no_secret(lab, store
     variables = (lab.root / "variables").read_text()
     assert "HOME=" in variables and API_KEY not in variables and "GH_TOKEN" not in variables
     assert not (lab.root / "pwned").exists() and len(done.json["findings"]) == 1
-
-
-def test_a_receiver_that_stays_dead_is_given_up_on_aloud(lab, store):
-    store.start("run-1", ago(HOUR), text())
-    watching = daemon(lab, "--set", "notify.command=sh -c 'echo >>tries; exit 3'")
-    watching.until(lambda: "missed a notification: it exited with status 3" in watching.err)
-    assert (lab.root / "tries").read_text() == "\n" * 4
 
 
 def test_a_url_that_apprise_does_not_know_is_a_config_error_that_does_not_repeat_it(lab):

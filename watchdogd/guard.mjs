@@ -52,6 +52,9 @@ const ERROR_CLASSES = {
 const MAX_BACKOFF = 300;
 const CAPACITY_SPAN = 1800;
 const POLL_MS = 250;
+// With more guards than this, they take turns, and each still gets one within two seconds.
+const LOOKS_PER_POLL = 12;
+const POLLS_PER_ROUND = 8;
 const WARN_AFTER_MS = 2000;
 const warned = new Set();
 
@@ -70,35 +73,67 @@ function warnOnce(place, error) {
   );
 }
 
-async function watch(run, options, state) {
-  let readAt = performance.now();
-  let sightings = 0;
-  const watching = () => !state.stopped && run.status === "running";
-  while (watching()) {
-    await sleep(POLL_MS, undefined, { ref: false });
-    if (!watching()) return;
-    try {
-      const { Agent, where } = await locate(options);
-      const stored = await Agent.getRun(run.id, where);
-      readAt = performance.now();
-      // Twice, because the store hears of the run's own end a moment before its handle does.
-      sightings = stored.status === "running" || stored.status === "finished" ? 0 : sightings + 1;
-      if (sightings < 2 || !watching()) continue;
-      // An expiry, or a cancel with an error, means that another program took over.
-      state.worthResending = stored.status === "cancelled" && !stored.error;
-      state.released = true;
-      await run.cancel();
-      return;
-    } catch (error) {
-      if (performance.now() - readAt > WARN_AFTER_MS) warnOnce(options.cwd ?? process.cwd(), error);
+/** Every guard of this program, the one that has waited longest for a look first. */
+const guards = new Set();
+let timer;
+
+function start(run, options) {
+  const state = { run, options, stopped: false, released: false, worthResending: false };
+  Object.assign(state, { readAt: performance.now(), sightings: 0 });
+  guards.add(state);
+  timer ??= setInterval(poll, POLL_MS).unref();
+  return state;
+}
+
+function isWatching(state) {
+  return !state.stopped && state.run.status === "running";
+}
+
+function poll() {
+  let looks = Math.max(LOOKS_PER_POLL, Math.ceil(guards.size / POLLS_PER_ROUND));
+  for (const state of [...guards]) {
+    if (!isWatching(state)) {
+      guards.delete(state);
+    } else if (!state.looking && (state.sightings > 0 || looks-- > 0)) {
+      guards.delete(state);
+      guards.add(state);
+      void look(state);
     }
+  }
+  if (guards.size === 0) timer = clearInterval(timer);
+}
+
+async function look(state) {
+  state.looking = true;
+  try {
+    const stored = await runIfChanged(state);
+    state.readAt = performance.now();
+    if (!stored) return;
+    // Twice, because the store hears of the run's own end a moment before its handle does.
+    state.sightings = stored.status === "running" || stored.status === "finished" ? 0 : state.sightings + 1;
+    if (state.sightings < 2 || !isWatching(state)) return;
+    // An expiry, or a cancel with an error, means that another program took over.
+    state.worthResending = stored.status === "cancelled" && !stored.error;
+    state.released = true;
+    await state.run.cancel();
+    state.stopped = true;
+  } catch (error) {
+    const place = state.options.cwd ?? process.cwd();
+    if (performance.now() - state.readAt > WARN_AFTER_MS) warnOnce(place, error);
+  } finally {
+    state.looking = false;
   }
 }
 
-function start(run, options) {
-  const state = { stopped: false, released: false, worthResending: false };
-  void watch(run, options, state);
-  return state;
+/** The SDK finds a run by going through every agent, so the cheap question about its agent comes first. */
+async function runIfChanged(state) {
+  const { Agent, where } = (state.store ??= await locate(state.options));
+  const agent = state.isInStore ? await Agent.get(state.run.agentId, where) : undefined;
+  const version = agent && `${agent.status} ${agent.lastModified}`;
+  if (version && version === state.agentVersion && state.sightings === 0) return undefined;
+  const stored = await Agent.getRun(state.run.id, where);
+  Object.assign(state, { isInStore: true, agentVersion: version });
+  return stored;
 }
 
 /** Until the run ends or `stop()` is called, a cancel from outside releases `stream()` and `wait()`. */

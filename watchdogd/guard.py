@@ -74,11 +74,12 @@ _MAX_BACKOFF = 300.0
 _CAPACITY_SPAN = 1800.0
 _POLL = 0.25
 _WARN_AFTER = 2.0
-_QUERY = """SELECT status, error_code,
+_SETTLES_IN = 2.0
+_QUERY = """SELECT run_id, status, error_code,
     EXISTS (SELECT 1 FROM runs n WHERE n.agent_id = r.agent_id AND n.turn_number > r.turn_number),
     (SELECT instr(payload_json, '"status":"CANCELLED"') FROM run_events e
         WHERE e.run_id = r.run_id ORDER BY seq DESC LIMIT 1)
-    FROM runs r WHERE run_id = ?"""
+    FROM runs r WHERE run_id IN ({})"""
 
 _log = logging.getLogger("watchdogd.guard")
 _warned: set[str] = set()
@@ -93,23 +94,87 @@ class _Stored(NamedTuple):
     cancelled_by_program: bool
 
 
-def _read(path: str, run_id: str) -> _Stored | None:
+def _read(path: str, run_ids: list[str]) -> dict[str, _Stored]:
     """A plain read-only connection would create files, and could lock the SDK out of its store."""
     path = os.path.realpath(path)
     live = os.path.exists(f"{path}-wal")
     if not os.path.isfile(path) or (live and not os.path.exists(f"{path}-shm")):
-        return None
+        return {}
     uri = f"file://{quote(os.fsencode(path))}?mode=ro&{'readonly_shm' if live else 'immutable'}=1"
     try:
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=0)) as db:
-            rows = db.execute(_QUERY, (run_id,)).fetchall()
+            rows = db.execute(_QUERY.format(",".join("?" * len(run_ids))), run_ids).fetchall()
     except sqlite3.Error:
+        return {}
+    return {run_id: _Stored(*stored) for run_id, *stored in rows}
+
+
+def _version(path: str) -> object:
+    """It changes whenever the store does. None where that cannot be told."""
+    try:
+        files = [os.stat(path), os.stat(f"{path}-wal")]
+    except OSError:
         return None
-    return _Stored(*rows[0]) if rows else None
+    # File times are coarse, so a write that closely follows another may leave no sign.
+    if abs(time.time() - max(file.st_mtime for file in files)) < _SETTLES_IN:
+        return None
+    return [(file.st_ino, file.st_size, file.st_mtime_ns) for file in files]
+
+
+class _Watcher:
+    """One thread for all of a program's guards. It asks each store once, and only if it changed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._guards: set[Guard] = set()
+        self._thread: threading.Thread | None = None
+
+    def add(self, guarded: Guard) -> None:
+        with self._lock:
+            self._guards.add(guarded)
+            # After a fork the thread is not there.
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._watch, name=__name__, daemon=True)
+                self._thread.start()
+
+    def remove(self, guarded: Guard) -> None:
+        with self._lock:
+            self._guards.discard(guarded)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_POLL)
+            with self._lock:
+                guards = list(self._guards)
+                if not guards:
+                    self._thread = None
+                    return
+            by_store: dict[str | None, list[Guard]] = {}
+            for guarded in guards:
+                by_store.setdefault(guarded._path, []).append(guarded)
+            for path, sharing in by_store.items():
+                with contextlib.suppress(Exception):
+                    self._look(path, sharing)
+
+    def _look(self, path: str | None, guards: list[Guard]) -> None:
+        if path is None:
+            for guarded in guards:
+                guarded._saw(guarded._stored())
+            return
+        version = _version(path)
+        if due := [each for each in guards if version is None or each._version != version]:
+            found = _read(path, [guarded._run.id for guarded in due])
+            for guarded in due:
+                stored = found.get(guarded._run.id) or guarded._stored()
+                guarded._version = version if stored else None
+                guarded._saw(stored)
+
+
+_watcher = _Watcher()
 
 
 class Guard:
-    """Watches one run from a background thread. Made by `guard`."""
+    """Watches one run in the background. Made by `guard`."""
 
     def __init__(self, run: Any, cwd: _Path | None, store: _Path | None) -> None:
         self.released = False
@@ -119,17 +184,21 @@ class Guard:
         self._cwd = os.fspath(cwd or os.getcwd())
         self._path: str | None = None
         self._worth_resending = False
-        self._done = threading.Event()
+        self._version: object = None
+        """That of the store, when the run was last read from it."""
+        self._unread_since: float | None = None
+        self._done = False
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def __enter__(self) -> Guard:
         with contextlib.suppress(RuntimeError):
             self._loop = asyncio.get_running_loop()
-        threading.Thread(target=self._watch, name="watchdogd-guard", daemon=True).start()
+        _watcher.add(self)
         return self
 
     def __exit__(self, *raised: object) -> None:
-        self._done.set()
+        self._done = True
+        _watcher.remove(self)
 
     async def __aenter__(self) -> Guard:
         return self.__enter__()
@@ -154,41 +223,43 @@ class Guard:
         # Not Agent.get_run: it would replace the live handle, and a cancel then frees nothing.
         with contextlib.suppress(Exception):
             for path in self._candidates():
-                if stored := _read(path, self._run.id):
-                    self._path = path
+                if stored := _read(path, [self._run.id]).get(self._run.id):
+                    self._path = os.path.realpath(path)
                     return stored
         return None
 
-    def _watch(self) -> None:
-        read_at = time.monotonic()
-        while not self._done.wait(_POLL):
-            stored = self._stored()
-            if stored is None:
-                if time.monotonic() - read_at > _WARN_AFTER:
-                    self._warn("cannot find the run in a store; pass the agent's cwd=, or store=")
-                continue
-            read_at = time.monotonic()
-            if stored.status not in ("CANCELLED", "EXPIRED"):
-                continue
-            if stored.cancelled_by_program or self._run.status != "running":
-                return
-            # An expiry, or a cancel with an error code, means that another program took over.
-            self._worth_resending = stored.status == "CANCELLED" and not stored.error
-            self.released = True
+    def _saw(self, stored: _Stored | None) -> None:
+        if stored is None:
+            self._unread_since = self._unread_since or time.monotonic()
+            if time.monotonic() - self._unread_since > _WARN_AFTER:
+                self._warn("cannot find the run in a store; pass the agent's cwd=, or store=")
+            return
+        self._unread_since = None
+        if stored.status not in ("CANCELLED", "EXPIRED"):
+            return
+        _watcher.remove(self)
+        if self._done or stored.cancelled_by_program or self._run.status != "running":
+            return
+        # An expiry, or a cancel with an error code, means that another program took over.
+        self._worth_resending = stored.status == "CANCELLED" and not stored.error
+        self.released = True
+        # In a thread of its own, since a bridge that hangs must not hold up the other guards.
+        threading.Thread(target=self._release, daemon=True).start()
+
+    def _release(self) -> None:
+        while not self._done:
             try:
-                self._release()
+                cancelling = self._run.cancel()
+                if inspect.iscoroutine(cancelling) and self._loop:
+                    asyncio.run_coroutine_threadsafe(cancelling, self._loop).result()
                 return
             except Exception as error:
                 self._warn(f"could not let go of a cancelled run ({error})")
-
-    def _release(self) -> None:
-        cancelling = self._run.cancel()
-        if inspect.iscoroutine(cancelling) and self._loop:
-            asyncio.run_coroutine_threadsafe(cancelling, self._loop).result()
+                time.sleep(_POLL)
 
     def _warn(self, problem: str) -> None:
         place = self._store or self._cwd
-        if place not in _warned and not self._done.is_set():
+        if place not in _warned and not self._done:
             _warned.add(place)
             _log.warning(
                 "The watchdogd guard for %s %s. The run goes on unguarded.", place, problem

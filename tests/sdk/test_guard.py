@@ -233,3 +233,16 @@ def test_the_twins_types_compile_for_es2022_without_nodes(lab):
     assert done.status in (0, 2) and "guard.d.mts" in done.out.splitlines()
     assert "/@types/node/" not in done.out
     assert [line for line in done.out.splitlines() if line.startswith("guard.d.mts(")] == []
+
+
+@pytest.mark.parametrize("sdk", [PY, TS, NEW_TS])
+def test_among_many_guards_those_whose_runs_are_cancelled_let_go_and_no_other(lab, sdk):
+    program = lab.hung("silent", sdk, use="guard", crowd=19, stay=True)
+    crowd = program.hears("crowd")
+
+    for run_id in (crowd[0], program.run_id):
+        done = lab.watchdogd("cancel", run_id, "--even-if-healthy", "--json")
+        assert done.status == 0 and done.json["findings"][0]["actions"][0]["owner_released"]
+        assert {lab.row(other)["status"] for other in crowd[1:]} == {"RUNNING"}
+
+    assert program.hears("waited") == "cancelled"

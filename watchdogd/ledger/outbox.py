@@ -8,7 +8,7 @@ from watchdogd.core.report_json import event_json, parse_event
 from watchdogd.core.reports import Announcement
 from watchdogd.ledger.file import LedgerFile
 
-TRIES_IN_A_ROW = 4
+TRIES_IN_A_ROW = 2
 """Then others go first, so that one that a receiver always refuses holds up no other run's."""
 
 
