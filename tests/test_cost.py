@@ -1,5 +1,6 @@
 """What a sweep leaves unread, and that no problem is missed for it."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -51,7 +52,7 @@ def test_a_problem_behind_many_later_runs_is_found_with_its_calls(lab, store, wa
     if kind == "interrupted_run":
         cancel = Action("run-x", "agent", str(store.path), ActionName.CANCEL, 1, noon, told=1)
         done = {"outcome": Outcome.DONE, "closed_at": noon + 1, "owes_resend": True}
-        intend(Ledger(str(lab.state), writable=True), replace(cancel, **done))
+        intend(Ledger(str(lab.state), writable=True), cancel._replace(**done))
     finish_with_lost_calls(store, 6, noon + 20)
 
     [finding] = [each for each in watch().at(noon + HOUR / 2) if each["run_id"] == "run-x"]
@@ -80,3 +81,21 @@ def test_a_sweep_reads_its_runs_whole_chains_from_the_ledger_and_nothing_else(la
     (watching := watch()).at(noon)
 
     assert [action.run_id for action in watching.sweep.snapshot.log.actions] == ["a", "b"]
+
+
+_SHORT_PROGRAMS = """
+import sqlite3, sys, time
+print('{"ready": true}', flush=True)
+while True:
+    db = sqlite3.connect(sys.argv[1], isolation_level=None)
+    db.execute("UPDATE agents SET name = random()")
+    db.close()
+    time.sleep(0.05)
+"""
+
+
+def test_a_long_run_is_read_although_short_programs_keep_changing_its_store(lab, store):
+    steps = [text(), call("a", "read"), call("a", "read", "completed")] * 10 * PAGE
+    store.start("run-1", ago(HOUR), *steps)
+    lab.start(sys.executable, "-c", _SHORT_PROGRAMS, store.path).hears("ready")
+    assert [finding["kind"] for finding in scan(lab).json["findings"]] == ["stuck_run"]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -25,7 +24,7 @@ def did(lab, store):
     def record(step, run_id, at, **fields):
         action = Action(run_id, "agent", str(store.path), step, 1, at, due_at=at, committed=True)
         over = {"outcome": Outcome.DONE, "closed_at": at, "claim": run_id, "told": 2}
-        intend(ledger, replace(action, **over | fields))
+        intend(ledger, action._replace(**over | fields))
 
     yield record
     ledger.close()

@@ -1,7 +1,6 @@
 """What must hold for any input. The examples are seeded, so every run draws the same ones."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import HealthCheck, example, given, settings
@@ -84,7 +83,7 @@ def test_reading_incrementally_equals_reading_afresh(steps):
         following.expire()
         afresh = SqliteSource(str(store.path))
 
-        runs = [replace(run, changed_after=0.0) for run in following.read(now, Interest(HOUR)).runs]
+        runs = [run._replace(changed_after=0.0) for run in following.read(now, Interest(HOUR)).runs]
         assert runs == list(afresh.read(now, Interest(HOUR)).runs) and len(runs) == 2
         for run in runs:
             every_event = (event for _, event in afresh.events({run.run_id}, of_history(now)))

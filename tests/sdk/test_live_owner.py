@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-from dataclasses import replace
 
 import pytest
 
@@ -185,7 +184,7 @@ def test_a_pid_reused_after_it_was_chosen_is_never_signalled(lab):
     stranger = lab.start("sleep", "600")
     now = processes.process(stranger.popen.pid)
 
-    assert end(lambda: [replace(now, ticks=now.ticks - 1)]) == []
+    assert end(lambda: [now._replace(ticks=now.ticks - 1)]) == []
     assert stranger.alive
     assert (end(lambda: [now]), stranger.status) == ([], -15)
 

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from watchdogd.actions import results
 from watchdogd.actions.ending import end
@@ -51,7 +50,7 @@ def _terminate(job: Job) -> Result:
 
 def _as_it_is_now(program: Program) -> Program:
     members = [*filter(None, map(processes.still, program.members))]
-    return replace(program, members=(*members, *processes.marked(PROGRAM_MARK, program.mark)))
+    return program._replace(members=(*members, *processes.marked(PROGRAM_MARK, program.mark)))
 
 
 def _refuse_if_working(

@@ -3,6 +3,11 @@
 Start-up is most of a scan's time, so each command imports what it needs only when it runs.
 """
 
-from watchdogd.cli.commands import main
+import gc
+
+# Imports make many objects and no garbage, and by default the collector runs for every 700.
+gc.set_threshold(50_000)
+
+from watchdogd.cli.commands import main  # noqa: E402
 
 __all__ = ["main"]

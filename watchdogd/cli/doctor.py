@@ -1,7 +1,5 @@
 """`watchdogd doctor`."""
 
-from dataclasses import asdict
-
 from watchdogd.cli import options, streams
 from watchdogd.cli.page import Page, plain
 from watchdogd.core.report_json import VERSION
@@ -22,6 +20,6 @@ def doctor(probe_model: str | None) -> int:
     failed = {check.name for check in checks if check.status == "fail"}
     if options.as_json():
         streams.write_json(
-            {"version": VERSION, "ok": not failed, "checks": list(map(asdict, checks))}
+            {"version": VERSION, "ok": not failed, "checks": [check._asdict() for check in checks]}
         )
     return 2 if "config" in failed else int(bool(failed))

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from watchdogd.config import sources
 from watchdogd.config.schema import TOP, WORKSPACE, Checker
@@ -18,8 +18,7 @@ SDK_RETRIES_TAKE = 7 * MINUTE
 CREDENTIAL = "cursor-api-key"
 
 
-@dataclass(frozen=True, slots=True)
-class Flags:
+class Flags(NamedTuple):
     config: str | None = None
     sets: tuple[str, ...] = ()
     stores: tuple[str, ...] = ()
@@ -68,7 +67,7 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
 
 def load_what_is_right(flags: Flags) -> Settings:
     """Of a config with mistakes. It only reports, as a mistake may have been meant as a limit."""
-    return _with_api_keys(_read(replace(flags, action="report"), Checker()))
+    return _with_api_keys(_read(flags._replace(action="report"), Checker()))
 
 
 def state_dir(flags: Flags) -> str:

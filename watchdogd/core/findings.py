@@ -1,7 +1,6 @@
 """What a rule is given, and what it concludes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -41,8 +40,7 @@ class Level(StrEnum):
     NOTICE = "notice"
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
     """One run, with all that is known of it at one moment."""
 
     run: Run
@@ -86,8 +84,7 @@ class Case:
         return not (self.owner_gone or ran_to_its_end or released)
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     kind: Kind
     case: Case
     reason: str

@@ -1,7 +1,6 @@
 """Runs and stores, as a sweep sees them."""
 
 import posixpath
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,8 +30,7 @@ class RecordedOwner(NamedTuple):
     ticks: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(NamedTuple):
     run_id: str
     agent_id: str
     workspace: str
@@ -54,7 +52,7 @@ class Run:
     own_file_system: bool = False
     program_cwd: str | None = None
     """The working directory of its program, if we have needed it and learned it."""
-    trace: Trace = field(default_factory=Trace)
+    trace: Trace = Trace()
     stamp: str = ""
     """`updated_at` as the store spells it."""
     changed_after: float = 0.0
@@ -131,10 +129,9 @@ class Abilities(NamedTuple):
     """A program keeps it open, so the processes that use it can be found."""
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
+class Store(NamedTuple):
     path: str
-    abilities: Abilities = field(default_factory=Abilities)
+    abilities: Abilities = Abilities()
     runs: tuple[Run, ...] = ()
     """The active runs, the recent ones, the last few and any that the ledger follows."""
     error: str | None = None

@@ -3,8 +3,8 @@
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.model import Run
@@ -13,8 +13,7 @@ from watchdogd.core.settings import Errors
 FAILURES = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Outage:
+class Outage(NamedTuple):
     runs: tuple[Run, ...]
     """The failed runs, latest first."""
 

@@ -1,7 +1,6 @@
 """Whether the process that drives a run is still there."""
 
 import math
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -18,8 +17,7 @@ class Owner(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
-class Process:
+class Process(NamedTuple):
     pid: int
     ticks: int
     """When it started, in the kernel's own units. With the pid this names one process ever."""
@@ -36,8 +34,7 @@ class Process:
         return self.started_at <= moment + _START_SLACK
 
 
-@dataclass(frozen=True, slots=True)
-class Holders:
+class Holders(NamedTuple):
     """One observation of who has a store open for writing."""
 
     processes: tuple[Process, ...] = ()
@@ -74,8 +71,7 @@ class Sighting(NamedTuple):
     cwd: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(NamedTuple):
     """The program that `watchdogd run` started."""
 
     members: tuple[Process, ...]
@@ -86,8 +82,7 @@ class Program:
     """The runs in its stores that are known to be other programs'."""
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     owner: Owner
     why: str
     suspects: tuple[Process, ...] = ()
@@ -155,9 +150,9 @@ def corroborated(evidence: Evidence, run: Run, with_checkpoints: list[Process]) 
     for its first checkpoint, and keeps them open after the turn.
     """
     if evidence.holders.recorded:
-        return replace(evidence, driver=evidence.certain)
+        return evidence._replace(driver=evidence.certain)
     driver = with_checkpoints[0] if len(with_checkpoints) == 1 and evidence.in_view else None
-    evidence = replace(evidence, driver=driver)
+    evidence = evidence._replace(driver=driver)
     if evidence.certain is None:
         return evidence
     if driver is None:
@@ -166,7 +161,7 @@ def corroborated(evidence: Evidence, run: Run, with_checkpoints: list[Process]) 
         doubt = "it may have driven only an earlier turn of this agent"
     else:
         return evidence
-    return replace(evidence, why=f"{evidence.why}, but {doubt}", certain=None)
+    return evidence._replace(why=f"{evidence.why}, but {doubt}", certain=None)
 
 
 def with_sighting(evidence: Evidence, run: Run, sighting: Sighting | None) -> Evidence:
@@ -176,7 +171,7 @@ def with_sighting(evidence: Evidence, run: Run, sighting: Sighting | None) -> Ev
         return evidence
     if run.last_owner_activity <= sighting.at:
         return evidence
-    return replace(evidence, why=f"process {driver.pid} was seen driving the run", certain=driver)
+    return evidence._replace(why=f"process {driver.pid} was seen driving the run", certain=driver)
 
 
 def with_own_actions(evidence: Evidence, run: Run, log: ActionLog) -> Evidence:
@@ -192,7 +187,7 @@ def with_own_actions(evidence: Evidence, run: Run, log: ActionLog) -> Evidence:
         why = "watchdogd resent the run, from a bridge that has closed"
     else:
         return evidence
-    return replace(evidence, owner=Owner.GONE, why=why, certain=None, from_ledger=True)
+    return evidence._replace(owner=Owner.GONE, why=why, certain=None, from_ledger=True)
 
 
 def may_have_driven(process: Process, run: Run) -> bool:

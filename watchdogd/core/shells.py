@@ -5,7 +5,6 @@ its run, and processes may be out of view, so a shell is at work unless it is kn
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from watchdogd.core.model import Run
@@ -42,8 +41,7 @@ class Background(NamedTuple):
     """The evidence that it may be at work."""
 
 
-@dataclass(frozen=True, slots=True)
-class Shells:
+class Shells(NamedTuple):
     at_work: Background | None = None
     last_ended_at: float = 0.0
     """When a shell last ended. The model gets `idle` from then to go on."""

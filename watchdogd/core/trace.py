@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -61,8 +60,7 @@ class Call(NamedTuple):
         return self.timeout is None or close.at - self.since >= self.timeout - _TIMEOUT_SLACK
 
 
-@dataclass(frozen=True, slots=True)
-class Trace:
+class Trace(NamedTuple):
     seq: int | None = None
     """Of the last event; None if the run has none."""
     last_at: float | None = None
@@ -144,7 +142,7 @@ class Trace:
 def outline(last_events: Iterable[Event]) -> Trace:
     """How a run ended, from its last output and what followed. It says nothing of its calls."""
     whole = Trace().extended(last_events)
-    return replace(whole, open_calls=(), background_shells=(), background_task=None)
+    return whole._replace(open_calls=(), background_shells=(), background_task=None)
 
 
 def opened(event: Event, known: Call | None) -> Call:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
 
 from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Result
 from watchdogd.core.report_json import finding_json, parse_finding
@@ -14,7 +13,6 @@ UNFINISHED = (
     "closed_at IS NULL OR told = 0 OR owner_released = 0 OR (new_run_id IS NOT NULL AND told < 2)"
 )
 """SQLite uses the index `unfinished` only for the very condition that it was made with."""
-_FIELDS = [field.name for field in fields(Action)]
 
 
 class Actions:
@@ -95,7 +93,7 @@ class Actions:
         """
         # From the clock, so that a ledger that replaces this one does not reuse a worker's id.
         first_id = max(seen.last_id + 1, int(intents[0][0].started_at * 1000))
-        actions = [replace(action, id=first_id + n) for n, (action, _) in enumerate(intents)]
+        actions = [action._replace(id=first_id + n) for n, (action, _) in enumerate(intents)]
         with self._file.writing() as db:
             if self._last_id() > seen.last_id:
                 return None
@@ -128,12 +126,14 @@ def _in_order(actions: Iterable[Action]) -> list[Action]:
 
 
 def _row(action: Action, finding: FindingReport) -> Row:
-    row = {name: getattr(action, name) for name in _FIELDS}
-    return row | {"store": os.fsencode(action.store), "finding": json.dumps(finding_json(finding))}
+    return action._asdict() | {
+        "store": os.fsencode(action.store),
+        "finding": json.dumps(finding_json(finding)),
+    }
 
 
 def _action(row: Row) -> Action:
-    known = {name: row[name] for name in _FIELDS if name in row}
+    known = {name: row[name] for name in Action._fields if name in row}
     for name in ("by_hand", "owes_resend", "beside_owner", "committed", "owner_released"):
         known[name] = None if known[name] is None else bool(known[name])
     known["store"], known["name"] = os.fsdecode(known["store"]), ActionName(known["name"])

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -91,7 +90,7 @@ def _with_recorded(holders: Holders, run: Run) -> Holders:
     # A pid is reused only after its process ends, so a holder that is old enough is the same one.
     holds = any(p.pid == found.pid and p.predates(run.started_at) for p in holders.processes)
     same = found.ticks == recorded.ticks or (holds and recorded.ticks is None)
-    return replace(holders, recorded=((recorded, found),)) if same else holders
+    return holders._replace(recorded=((recorded, found),)) if same else holders
 
 
 def checkpoints_of(store: str, agent_id: str) -> FileId | None:
@@ -178,7 +177,7 @@ class Owners:
                 weighed = corroborated(weighed, run, drivers)
                 if not run.active:
                     abandoned = filter(is_abandoned, drivers if wanted else suspects)
-                    weighed = replace(weighed, abandoned_bridge=next(abandoned, None))
+                    weighed = weighed._replace(abandoned_bridge=next(abandoned, None))
                 evidence[path, run.run_id] = weighed
         return evidence
 
@@ -209,11 +208,11 @@ class Owners:
                 and now - last.at < _LISTING_LASTS
                 and len(alive) == len(last.holders.processes)
             ):
-                return replace(last.holders, processes=alive)
+                return last.holders._replace(processes=alive)
         holders = observe(real, writers)
         seen_so_before = last is not None and last.holders.unlocked
         if holders.unlocked and not seen_so_before and not _stays_unlocked(real, holders):
-            holders = replace(holders, unlocked=False)
+            holders = holders._replace(unlocked=False)
         self._listings[path] = _Listing(
             now, held, ids | (last.runs if last and not reuse else ids), holders
         )

@@ -21,6 +21,7 @@ T = TypeVar("T")
 MAX_COPY_BYTES = 2 << 30
 MAX_READ_SECONDS = 30.0
 _WAITS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.1)
+_SETTLES_WITHIN = 3.0
 _MAY_PASS = ("SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PROTOCOL", "SQLITE_IOERR")
 
 
@@ -35,7 +36,7 @@ class Snapshot(sqlite3.Connection):
 
 def reading(path: str, work: Callable[[Snapshot], T]) -> T:
     """Run `work` on one snapshot of the store. It may be run more than once."""
-    waits = list(_WAITS)
+    waits, give_up_at = list(_WAITS), time.monotonic() + _SETTLES_WITHIN
     while True:
         try:
             with ONE_AT_A_TIME:
@@ -43,12 +44,12 @@ def reading(path: str, work: Callable[[Snapshot], T]) -> T:
         except OSError as error:
             raise explained(error) from error
         except _Changed as error:
-            if not waits:
+            if time.monotonic() > give_up_at:
                 raise StoreError("It kept changing while it was read.", passing=True) from error
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if not waits or not _code(error).startswith(_MAY_PASS):
                 raise _refusal(path, error) from error
-        time.sleep(waits.pop(0))
+            time.sleep(waits.pop(0))
 
 
 def _attempt(path: str, work: Callable[[Snapshot], T]) -> T:

@@ -84,6 +84,8 @@ class Interest(NamedTuple):
     """These are read in full, however long ago they ended."""
     in_full: bool = False
     """So is every run that ended within `lookback`, where an outline would do for any problem."""
+    notices_after: float = 0.0
+    """No run that ended before this is read in full just for a notice."""
     only_followed: bool = False
     """No other run is needed, active or not."""
 

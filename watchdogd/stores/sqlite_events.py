@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from watchdogd.core.errors import StoreError
 from watchdogd.core.model import ENDED, STOPPED, Status
@@ -46,22 +46,30 @@ class Tracer:
         ids = {row.run_id for row in rows}
         self._whole = {run_id: self._whole[run_id] for run_id in ids & self._whole.keys()}
         in_full = self._whole.keys() | _needed_in_full(rows, reading)
-        traces, outlines = [], {}
+        self._outlines = {run_id: self._outlines[run_id] for run_id in ids & self._outlines.keys()}
+        traces = []
         for row in rows:
-            run_id = row.run_id
-            last = db.execute(f"SELECT seq, created_at {_BACKWARDS} LIMIT 1", [run_id]).fetchone()
-            if run_id not in in_full:
-                known = self._outlines.get(run_id, _NOTHING)
-                if known.last != last:
-                    known = _Known(_outline(db, run_id, reading), last)
-                if not _went_on_after_cancel(row, known.trace):
-                    outlines[run_id] = known
-                    traces.append(known.trace)
-                    continue
-            traces.append(self._follow(db, run_id, last, reading))
-        db.confirm()
-        self._outlines = outlines
+            query = f"SELECT seq, created_at {_BACKWARDS} LIMIT 1"
+            last = db.execute(query, [row.run_id]).fetchone()
+            trace = None if row.run_id in in_full else self._outline(db, row, last, reading)
+            if trace is None or _went_on_after_cancel(row, trace):
+                trace = self._follow(db, row.run_id, last, reading)
+            traces.append(trace)
         return traces
+
+    def _outline(
+        self, db: Snapshot, row: Row, last: tuple[Any, object] | None, reading: Reading
+    ) -> Trace:
+        if last and row.known_status is Status.FINISHED:
+            # That it finished shows that the model had answered.
+            at = reading.time(last[1])
+            return Trace(last[0], last_at=at, last_output_at=at)
+        known = self._outlines.get(row.run_id, _NOTHING)
+        if known.last != last:
+            known = _Known(outline(_last_events(db, row.run_id, reading)), last)
+            db.confirm()
+            self._outlines[row.run_id] = known
+        return known.trace
 
     def _follow(
         self, db: Snapshot, run_id: str, last: tuple[object, object] | None, reading: Reading
@@ -93,8 +101,8 @@ def _needed_in_full(rows: Sequence[Row], reading: Reading) -> set[str]:
         failed = status is Status.ERROR and row.is_latest
         if status not in ENDED or failed or reading.interest.in_full:
             needed.add(row.run_id)
-        else:
-            recent.append((payloads.moment(row.updated_at) or 0.0, row.run_id))
+        elif (ended_at := payloads.moment(row.updated_at) or 0.0) > reading.interest.notices_after:
+            recent.append((ended_at, row.run_id))
     return needed | {run_id for _, run_id in heapq.nlargest(LAST_FEW, recent)}
 
 
@@ -103,13 +111,14 @@ def _went_on_after_cancel(row: Row, trace: Trace) -> bool:
     return row.known_status in STOPPED and (trace.last_output_at or 0.0) > ended_at
 
 
-def _outline(db: Snapshot, run_id: str, reading: Reading) -> Trace:
+def _last_events(db: Snapshot, run_id: str, reading: Reading) -> list[Event]:
+    """From its last output on."""
     events = []
     for row in db.execute(f"SELECT seq, created_at, payload_json {_BACKWARDS}", [run_id]):
         events.append(_event(reading, *row))
         if events[-1].kind in OUTPUT:
             break
-    return outline(reversed(events))
+    return events[::-1]
 
 
 def page_of(run_id: str, after: int, reading: Reading, db: Snapshot) -> list[Event]:

@@ -1,6 +1,5 @@
 """The second stage: putting each run to the rules."""
 
-from dataclasses import replace
 from functools import cache
 
 from watchdogd.core import rules
@@ -30,7 +29,7 @@ class Judge:
         judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, outage)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
             case = self._observer.with_other_work(finding.case, snapshot, finding.program)
-            return judgement._replace(findings=[*findings, replace(finding, case=case)])
+            return judgement._replace(findings=[*findings, finding._replace(case=case)])
         return judgement
 
     def _cases(self, snapshot: Snapshot, scope: Scope) -> list[Case]:

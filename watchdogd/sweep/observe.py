@@ -1,7 +1,5 @@
 """Looking at the processes around a run, where that could change what is found."""
 
-from dataclasses import replace
-
 from watchdogd.core import rules
 from watchdogd.core.findings import Case
 from watchdogd.core.owners import (
@@ -31,7 +29,7 @@ _SUPPOSED = (
 def _without_shells(case: Case) -> Case:
     """The case with the shortest budget that a look at its shells could give."""
     lost = frozenset(call.call_id for call in case.run.trace.open_shells)
-    return replace(case, shells=Shells(lost=lost))
+    return case._replace(shells=Shells(lost=lost))
 
 
 def _is_asked_about(case: Case, scope: Scope) -> bool:
@@ -65,22 +63,22 @@ class Observer:
         if _is_asked_about(case, scope) or self._sightings.would_help(case):
             return True
         case = _without_shells(case)
-        return any(rules.judge(replace(case, evidence=supposed)) for supposed in _SUPPOSED)
+        return any(rules.judge(case._replace(evidence=supposed)) for supposed in _SUPPOSED)
 
     def _with_owner(self, case: Case, seen: Evidence, snapshot: Snapshot, scope: Scope) -> Case:
         if self._sightings.would_help(case):
-            self._sightings.learn(replace(case, evidence=seen))
+            self._sightings.learn(case._replace(evidence=seen))
             run = self._sightings.placed(case.run, case.log)
             settings, sighting = scope.settings, self._sightings.get(run.run_id)
-            case = replace(
-                case, run=run, settings=settings.for_workspace(run.folder), sighting=sighting
+            case = case._replace(
+                run=run, settings=settings.for_workspace(run.folder), sighting=sighting
             )
         seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
-        case = replace(case, evidence=seen)
+        case = case._replace(evidence=seen)
         if not case.run.active or case.owner_gone:
             return case
         if _is_asked_about(case, scope) or stuck(_without_shells(case)):
-            return replace(case, shells=self._shells(case, snapshot))
+            return case._replace(shells=self._shells(case, snapshot))
         return case
 
     def _shells(self, case: Case, snapshot: Snapshot) -> Shells:
@@ -90,7 +88,7 @@ class Observer:
         if shells.at_work or len(shells.lost) < len(case.run.trace.open_shells):
             self._shell_seen_at[run_id] = case.now
             return shells
-        return replace(shells, last_ended_at=ended_at)
+        return shells._replace(last_ended_at=ended_at)
 
     def with_other_work(
         self, case: Case, snapshot: Snapshot, program: Program | None = None
@@ -105,4 +103,4 @@ class Observer:
             candidates, case.run.run_id, linger, case.now, unheld, program
         )
         is_python = any(bridges.is_bridge(root.pid) for root in roots)
-        return replace(case, evidence=replace(evidence, other_work=work, is_python=is_python))
+        return case._replace(evidence=evidence._replace(other_work=work, is_python=is_python))

@@ -124,7 +124,8 @@ class Reader:
         followed = self._current.followed()
         for path, run_ids in scope.pinned.items():
             followed[path] = followed.get(path, frozenset()) | run_ids
-        stores, lively = self._fleet.read(now, Interest(lookback, in_full=scope.thorough), followed)
+        interest = Interest(lookback, in_full=scope.thorough, notices_after=scope.notices_after)
+        stores, lively = self._fleet.read(now, interest, followed)
         return stores, [
             (store, run)
             for store in lively

@@ -25,6 +25,8 @@ class Scope(NamedTuple):
     """By store: runs to judge however old they are, with a look at their owners."""
     thorough: bool = False
     """Look at the owner of every active run, and read every recent one in full."""
+    notices_after: float = 0.0
+    """A notice about a run that ended before this is not worth reading that run for."""
     request: Request | None = None
     scan_began_with: frozenset[str] | None = None
     """In a scan's later sweeps: the runs that had a finding in its first."""

@@ -1,7 +1,6 @@
 """Remembering what can be learned of a run only while its owner lives."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from watchdogd.core.action_log import ActionLog
 from watchdogd.core.findings import Case
@@ -47,7 +46,7 @@ class Sightings:
             return run
         # A resent run is in the folder of the run that it continues.
         seen = filter(None, map(self.get, log.chain(run.run_id)))
-        return replace(run, program_cwd=next((each.cwd for each in seen if each.cwd), None))
+        return run._replace(program_cwd=next((each.cwd for each in seen if each.cwd), None))
 
     def would_help(self, case: Case) -> bool:
         """A sighting gives a relative workspace its folder, shows that the owner's shells are in

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import metadata
+from typing import NamedTuple
 
 from watchdogd import config
 from watchdogd.actions.probe import probe
@@ -25,8 +25,7 @@ KEEPALIVE, KEEPALIVE_WANTED = "/proc/sys/net/ipv4/tcp_keepalive_time", 300
 STORES_LISTED = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(NamedTuple):
     name: str
     status: str
     """`ok`, `warn` or `fail`."""

@@ -1,5 +1,6 @@
 """One run, and the reasoning about it. What the policy will do is asked of the gate itself."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -40,7 +41,13 @@ class Explanation(NamedTuple):
 def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Explanation:
     source, row = Fleet(settings.stores).find(typed, time.time())
     run_id, pinned = row.run_id, {source.path: frozenset({row.run_id})}
-    scope = Scope(replace(settings, workspaces=()), records=False, adopts=False, pinned=pinned)
+    scope = Scope(
+        replace(settings, workspaces=()),
+        records=False,
+        adopts=False,
+        pinned=pinned,
+        notices_after=math.inf,
+    )
     sweep = Sweeper(settings.state_dir, Outlets(lambda told: None, warn)).sweep(scope, time.time())
     if (case := sweep.judgement.case(run_id)) is None:
         errors = (store.error for store in sweep.judgement.stores if store.path == source.path)
@@ -58,7 +65,7 @@ def _forecast(case: Case, sweep: Sweep) -> Forecast | None:
     if case.budget is None or case.silence > case.budget.seconds:
         return None
     stuck_at = case.run.last_activity + case.budget.seconds + 0.001
-    if (finding := stuck(replace(case, now=stuck_at))) is None:
+    if (finding := stuck(case._replace(now=stuck_at))) is None:
         return None
     then = sweep.judgement._replace(now=stuck_at, findings=[finding])
     decisions = decide(then, sweep.snapshot, sweep.situation, None)

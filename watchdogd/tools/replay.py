@@ -3,7 +3,8 @@
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import ActionLog
@@ -25,8 +26,7 @@ _SILENCES_BESIDE_SHELLS = 100
 _ALIVE = Evidence(Owner.ALIVE, "the run finished")
 
 
-@dataclass(frozen=True, slots=True)
-class Silence:
+class Silence(NamedTuple):
     seconds: float
     budget: float
     run_id: str
@@ -72,7 +72,7 @@ class Replay:
 
     def __init__(self, run: Run, tally: Tally, terminals: Sequence[Terminal]) -> None:
         self._finished_at = run.ended_at or 0.0
-        self._run = replace(run, status=Status.RUNNING, updated_at=run.started_at, ended_at=None)
+        self._run = run._replace(status=Status.RUNNING, updated_at=run.started_at, ended_at=None)
         self._settings = tally.settings.for_workspace(run.workspace)
         self._tally = tally
         self._trace = Trace()
@@ -121,7 +121,7 @@ class Replay:
         push(self._beside_shells, (moment - self._at, moment, self._trace))
 
     def _judge(self, trace: Trace, moment: float) -> None:
-        run = replace(self._run, trace=trace)
+        run = self._run._replace(trace=trace)
         shells = self._shells_at(run, moment)
         case = Case(run, Store(""), _ALIVE, self._settings, ActionLog(), 0.0, moment, shells)
         self._cancelled |= stuck(case) is not None
@@ -137,4 +137,4 @@ class Replay:
         ]
         lost = {call.call_id for call in self._trace.open_shells}
         lost &= {call.call_id for call in run.trace.open_shells}
-        return replace(weigh_shells(run, terminals, None, moment), lost=frozenset(lost))
+        return weigh_shells(run, terminals, None, moment)._replace(lost=frozenset(lost))

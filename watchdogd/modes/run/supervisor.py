@@ -35,7 +35,7 @@ class Supervisor:
         self, sweeper: Sweeper, scope: Scope, linger: float | None, say: Callable[[str], None]
     ) -> None:
         self._sweeper, self._linger, self._say = sweeper, linger, say
-        self._base = scope._replace(adopts=False)
+        self._base = scope._replace(adopts=False, notices_after=time.time())
         self._clock = ClockWatch(sweeper.wake.set)
         self._status_if_ended = verdicts.BLOCKED
         self._holds_told: set[tuple[str, HoldCode]] = set()
@@ -119,7 +119,7 @@ class Supervisor:
             return None
         self._status_if_ended = verdict.exit_status
         program = self._family.program(judgement.stores)
-        return replace(verdict.finding, program=program) if program else None
+        return verdict.finding._replace(program=program) if program else None
 
     def _tell_of(self, decision: Decision) -> None:
         hold, why = decision.hold, decision.finding.reason.rstrip(".")
