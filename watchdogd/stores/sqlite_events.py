@@ -1,7 +1,7 @@
 """The events of a SQLite store's runs, each read at most once and only if it matters."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from watchdogd.core.errors import StoreError
@@ -12,11 +12,15 @@ from watchdogd.stores.connection import Snapshot
 from watchdogd.stores.source import LAST_FEW, Reading, Row
 
 PAGE = 2000
+EVENTS_FOR_NOTICES = 5000
+"""Once the runs that ended last have this many between them, no earlier one is read in full."""
 
 # Nearly all rows are text deltas, and are told apart without leaving SQLite. Quotes inside JSON
 # strings are escaped, so the first match is the envelope's own key.
-IS_TEXT = """ifnull(substr(payload_json, instr(payload_json, '"message":') + 10, 18)
-    IN ('{"type":"assistant', '{"type":"thinking"'), 0)"""
+# Bytes are searched faster than text.
+_BYTES = "CAST(payload_json AS BLOB)"
+_TYPE = f"""substr({_BYTES}, instr({_BYTES}, CAST('"message":' AS BLOB)) + 10, 18)"""
+IS_TEXT = f"""ifnull(CAST({_TYPE} AS TEXT) IN ('{{"type":"assistant', '{{"type":"thinking"'), 0)"""
 _AFTER = "FROM run_events WHERE run_id = :run AND seq > :after"
 _IN_PAGE = f"{_AFTER} AND seq <= :last"
 _LAST_TEXT = f"SELECT seq {_IN_PAGE} AND {IS_TEXT} ORDER BY seq DESC LIMIT 1"
@@ -25,11 +29,13 @@ _TELLING_EVENTS = f"""SELECT seq, created_at, payload_json {_IN_PAGE}
 _END_OF_PAGE = f"SELECT seq, created_at {_AFTER} ORDER BY seq LIMIT 1 OFFSET {PAGE}"
 _BACKWARDS = "FROM run_events WHERE run_id = ? ORDER BY seq DESC"
 
+_Last = tuple[Any, object] | None
+"""The `seq` and the time of a run's last event, as the store spells them."""
+
 
 class _Known(NamedTuple):
     trace: Trace
-    last: tuple[object, object] | None
-    """The `seq` and the time of its last event, as the store spells them."""
+    last: _Last
 
 
 _NOTHING = _Known(Trace(), None)
@@ -45,21 +51,20 @@ class Tracer:
     def traces(self, db: Snapshot, rows: Sequence[Row], reading: Reading) -> list[Trace]:
         ids = {row.run_id for row in rows}
         self._whole = {run_id: self._whole[run_id] for run_id in ids & self._whole.keys()}
-        in_full = self._whole.keys() | _needed_in_full(rows, reading)
+        query = f"SELECT seq, created_at {_BACKWARDS} LIMIT 1"
+        lasts = {run_id: db.execute(query, [run_id]).fetchone() for run_id in ids}
+        in_full = self._whole.keys() | _needed_in_full(rows, lasts, reading)
         self._outlines = {run_id: self._outlines[run_id] for run_id in ids & self._outlines.keys()}
         traces = []
         for row in rows:
-            query = f"SELECT seq, created_at {_BACKWARDS} LIMIT 1"
-            last = db.execute(query, [row.run_id]).fetchone()
+            last = lasts[row.run_id]
             trace = None if row.run_id in in_full else self._outline(db, row, last, reading)
             if trace is None or _went_on_after_cancel(row, trace):
                 trace = self._follow(db, row.run_id, last, reading)
             traces.append(trace)
         return traces
 
-    def _outline(
-        self, db: Snapshot, row: Row, last: tuple[Any, object] | None, reading: Reading
-    ) -> Trace:
+    def _outline(self, db: Snapshot, row: Row, last: _Last, reading: Reading) -> Trace:
         if last and row.known_status is Status.FINISHED:
             # That it finished shows that the model had answered.
             at = reading.time(last[1])
@@ -71,9 +76,7 @@ class Tracer:
             self._outlines[row.run_id] = known
         return known.trace
 
-    def _follow(
-        self, db: Snapshot, run_id: str, last: tuple[object, object] | None, reading: Reading
-    ) -> Trace:
+    def _follow(self, db: Snapshot, run_id: str, last: _Last, reading: Reading) -> Trace:
         """Each page is kept once it is confirmed, so a read that must start again loses one."""
         known = self._whole.get(run_id, _NOTHING)
         # A store that was replaced or restored no longer has the event that we stopped at.
@@ -94,7 +97,7 @@ class Tracer:
         return known.trace
 
 
-def _needed_in_full(rows: Sequence[Row], reading: Reading) -> set[str]:
+def _needed_in_full(rows: Sequence[Row], lasts: Mapping[str, _Last], reading: Reading) -> set[str]:
     needed, recent = set(reading.interest.followed), []
     for row in filter(reading.wants, rows):
         status = row.known_status
@@ -103,7 +106,13 @@ def _needed_in_full(rows: Sequence[Row], reading: Reading) -> set[str]:
             needed.add(row.run_id)
         elif (ended_at := payloads.moment(row.updated_at) or 0.0) > reading.interest.notices_after:
             recent.append((ended_at, row.run_id))
-    return needed | {run_id for _, run_id in heapq.nlargest(LAST_FEW, recent)}
+    events = 0
+    for _, run_id in heapq.nlargest(LAST_FEW, recent):
+        if events < EVENTS_FOR_NOTICES:
+            needed.add(run_id)
+            last = lasts[run_id]
+            events += last[0] if last and isinstance(last[0], int) else 0
+    return needed
 
 
 def _went_on_after_cancel(row: Row, trace: Trace) -> bool:
