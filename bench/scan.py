@@ -98,7 +98,7 @@ def large_store(lab: Lab) -> Iterator[Figure]:
 
 def large_reads(lab: Lab) -> Iterator[Figure]:
     """A read of 4 kB in every 25 events."""
-    store = build(lab.root / "a/index.db", 1500, 25, 273)
+    store = build(lab.root / "a/index.db", 1660, 25, 273)
     Ledger(str(lab.root / "state"), writable=True).prune(0.0)
     os.sync()
     scan = (WATCHDOGD, "--scan", "--json", "--store", store)

@@ -1,7 +1,6 @@
 """What a sweep leaves unread, and that no problem is missed for it."""
 
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -75,7 +74,7 @@ def test_a_sweep_reads_its_runs_whole_chains_from_the_ledger_and_nothing_else(la
     over = {"outcome": Outcome.DONE, "closed_at": long_ago, "told": 2, "new_run_status": "ERROR"}
     for old, new in (("a", "b"), ("other", "another"), ("b", "run-1")):
         resend = Action(old, "agent", str(store.path), ActionName.RESEND, 1, long_ago)
-        intend(ledger, replace(resend, new_run_id=new, **over))
+        intend(ledger, resend._replace(new_run_id=new, **over))
     store.start("run-1", noon := soon(), text())
 
     (watching := watch()).at(noon)

@@ -214,7 +214,7 @@ def test_no_key_or_token_reaches_any_output_or_the_ledger(lab):
     with sqlite3.connect(lab.stores()[0]) as db:
         [(metadata,)] = db.execute("SELECT metadata_json FROM agents")
         db.execute(
-            "UPDATE run_events SET payload_json = payload_json._replace('notes.txt', ?)", [leak]
+            "UPDATE run_events SET payload_json = replace(payload_json, 'notes.txt', ?)", [leak]
         )
     db.close()
     tokens.append(json.loads(metadata)["blobEncryptionKey"])

@@ -47,7 +47,12 @@ class _Program(click.Group):
     "3 a store could not be read or an action could not be carried out.",
 )
 @click.option("--scan", is_flag=True, help="Sweep once and exit, instead of running as a daemon.")
-@click.option("--all", "healthy_too", is_flag=True, help="With --scan: list healthy runs too, and every notice.")
+@click.option(
+    "--all",
+    "healthy_too",
+    is_flag=True,
+    help="With --scan: list healthy runs too, and every notice.",
+)
 @click.option(
     "--record",
     is_flag=True,

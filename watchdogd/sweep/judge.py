@@ -54,7 +54,8 @@ class Judge:
     def _findings(self, cases: list[Case], snapshot: Snapshot) -> list[Finding]:
         """Oldest first. A bridge that lingers is named once, for its latest run."""
         findings, named_bridges = [], set()
-        observed = (case for case in cases if case.evidence is not UNOBSERVED)
+        in_scope = (case for case in cases if snapshot.in_scope(case.store, case.run))
+        observed = (case for case in in_scope if case.evidence is not UNOBSERVED)
         for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
             finding, bridge = rules.judge(case), case.evidence.abandoned_bridge
             lingers = finding is not None and finding.kind is Kind.LINGERING_OWNER

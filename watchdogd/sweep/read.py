@@ -27,7 +27,7 @@ class Snapshot(NamedTuple):
     clock_stepped_at: float
     stores: list[Store]
     runs: list[tuple[Store, Run]]
-    """Those in scope that are active, recent or followed."""
+    """Those in scope that are active, recent or followed, and any that the scope pins."""
     in_scope: Callable[[Store, Run], bool]
     fleet: Fleet
     processes: ProcessTable
@@ -87,7 +87,7 @@ class Reader:
             found_at={name: each.found_at for name, each in standing.items()} | self._found_at,
             clock_stepped_at=self._clock_stepped_at,
             stores=stores,
-            runs=[(store, run) for store, run in placed if in_scope(store, run)],
+            runs=[each for each in placed if in_scope(*each) or scope.pins(*each)],
             in_scope=in_scope,
             fleet=self._fleet,
             processes=ProcessTable(),

@@ -22,7 +22,7 @@ class Scope(NamedTuple):
     includes: Callable[[Store, Run], bool] | None = None
     """Narrows the sweep to these runs, and those that this process has resent."""
     pinned: Mapping[str, frozenset[str]] = MappingProxyType({})
-    """By store: runs to judge however old they are, with a look at their owners."""
+    """By store: runs to read however old they are, with a look at their owners."""
     thorough: bool = False
     """Look at the owner of every active run, and read every recent one in full."""
     notices_after: float = 0.0

@@ -109,7 +109,7 @@ class Supervisor:
         )
 
     def _reason_to_end(self, judgement: Judgement) -> Finding | None:
-        verdict = verdicts.blocked(judgement)
+        verdict = verdicts.blocked(c for c in judgement.cases if self._family.owns(c.store, c.run))
         if verdict is None and self._linger is not None:
             verdict = verdicts.outstaying(judgement, self._family.runs, self._linger)
         if verdict is None:

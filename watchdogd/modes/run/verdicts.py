@@ -1,6 +1,6 @@
 """When `watchdogd run` should end its program."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
@@ -20,8 +20,8 @@ class Verdict(NamedTuple):
     exit_status: int
 
 
-def blocked(judgement: Judgement) -> Verdict | None:
-    if (case := next(filter(_stays_blocked, judgement.cases), None)) is None:
+def blocked(own: Iterable[Case]) -> Verdict | None:
+    if (case := next(filter(_stays_blocked, own), None)) is None:
         return None
     reason = f"{short(case.run.run_id)} was cancelled, but is still waited for."
     return Verdict(Finding(Kind.INTERRUPTED_RUN, case, reason, cause=Cause.OWNER_BLOCKED), BLOCKED)
