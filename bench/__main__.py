@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import contention, daemon, ledger, orphans, scan
+from bench import attach, contention, daemon, ledger, orphans, scan
 from fixtures.lab import Lab
 
 PARTS = {
@@ -16,6 +16,8 @@ PARTS = {
     "shells": orphans.among_processes,
     "locks": orphans.beside_programs,
     "waiting": contention.waiting_guards,
+    "attach": attach.attached_program,
+    "recover": attach.recovery,
     "idle": daemon.idle_stores,
     "busy": daemon.busy_store,
     "memory": daemon.million_events,

@@ -43,15 +43,16 @@ def starts(lab: Lab) -> Iterator[Figure]:
     stop(daemon)
 
 
-def _streaming_time(lab: Lab, play: str) -> tuple[float, int]:
+def streaming_time(lab: Lab, play: str, sdk: str = "ts-1.0.23") -> tuple[float, int]:
     """Seconds from the run's first piece of text to its last, and how many there were."""
-    program = lab.program(play, "ts-1.0.23")
+    program = lab.program(play, sdk, "streaming")
     if program.status != 0:
         raise RuntimeError(str(program))
     query = """SELECT min(created_at), max(created_at), count(*) FROM run_events
         WHERE run_id = ? AND instr(payload_json, '"assistant"')"""
+    [store] = (each for each in lab.stores() if "-streaming/" in str(each))
     first, last, events = reading(
-        str(lab.stores()[0]), lambda db: db.execute(query, [program.run_id]).fetchone()
+        str(store), lambda db: db.execute(query, [program.run_id]).fetchone()
     )
     return (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds(), events
 
@@ -60,10 +61,10 @@ def streaming(lab: Lab) -> Iterator[Figure]:
     for play in ("chatty 2", "flood 5000"):
         alone, beside = [], []
         for _ in range(PAIRS):
-            seconds, events = _streaming_time(lab, play)
+            seconds, events = streaming_time(lab, play)
             alone.append(events / seconds)
             daemon = started_daemon(lab, *FLAT_OUT)
-            seconds, events = _streaming_time(lab, play)
+            seconds, events = streaming_time(lab, play)
             beside.append(events / seconds)
             stop(daemon)
         name, speed = play.split()[0], statistics.median(alone)
@@ -98,9 +99,11 @@ def waiting_guards(lab: Lab) -> Iterator[Figure]:
                 for each in beside:
                     each.reaches("assistant")
             time.sleep(5)
-            before = [cpu_seconds(program) for program in programs]
+            before = [cpu_seconds(program.popen.pid) for program in programs]
             time.sleep(WINDOW)
-            bare, guarded = (cpu_seconds(p) - was for p, was in zip(programs, before, strict=True))
+            bare, guarded = (
+                cpu_seconds(p.popen.pid) - was for p, was in zip(programs, before, strict=True)
+            )
             more = (guarded - bare) / WINDOW * 100
             yield Figure(f"{sdk}, {state} store: % of a core more under the guard", more, at_most=3)
         threads = programs[1].process.num_threads() - programs[0].process.num_threads()

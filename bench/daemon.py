@@ -32,9 +32,12 @@ def idle_stores(lab: Lab) -> Iterator[Figure]:
         daemon = started_daemon(lab)
         bare = lab.start(sys.executable, "-c", yardsticks.BARE_POLL, projects, POLL)
         time.sleep(2.5 * POLL)
-        before = cpu_seconds(daemon), cpu_seconds(bare)
+        before = cpu_seconds(daemon.popen.pid), cpu_seconds(bare.popen.pid)
         time.sleep(WINDOW)
-        ours, theirs = cpu_seconds(daemon) - before[0], cpu_seconds(bare) - before[1]
+        ours, theirs = (
+            cpu_seconds(daemon.popen.pid) - before[0],
+            cpu_seconds(bare.popen.pid) - before[1],
+        )
         held = stores == 1000
         yield Figure(f"{stores:,} stores: % of a core", ours / WINDOW * 100)
         yield Figure(
@@ -71,12 +74,12 @@ def busy_store(lab: Lab) -> Iterator[Figure]:
     store = _busy(lab, history=200)
     daemon = started_daemon(lab)
     first = daemon.process.io_counters().read_chars
-    before = cpu_seconds(daemon)
+    before = cpu_seconds(daemon.popen.pid)
     _write(store, 200 * WINDOW, per_second=200)
     read = (daemon.process.io_counters().read_chars - first) / (WINDOW / POLL)
     yield Figure(
         "50 runs, 200 events a second: % of a core",
-        (cpu_seconds(daemon) - before) / WINDOW * 100,
+        (cpu_seconds(daemon.popen.pid) - before) / WINDOW * 100,
         3,
     )
     yield Figure("MB read by the first sweep", first / 1e6)

@@ -35,9 +35,9 @@ class Figure:
         return f"{self.what:<62}{self.value:>10,.2f}  {target}{'  MISSED' * self.missed}".rstrip()
 
 
-def cpu_seconds(child: Child) -> float:
+def cpu_seconds(pid: int) -> float:
     """Of all its threads, from Linux's clock for the process; /proc counts only in hundredths."""
-    return time.clock_gettime(~child.popen.pid << 3 | 2)
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def megabytes(child: Child) -> float:

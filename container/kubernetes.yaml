@@ -1,5 +1,5 @@
-# A program of the SDK with watchdogd as a native sidecar, which needs Kubernetes 1.29 or later.
-# Replace the two images. For a Deployment or a Job, use the pod's spec as the template.
+# An attached program with watchdogd as a native sidecar, which needs Kubernetes 1.29 or later.
+# Replace the images. For a Deployment or a Job, use the pod's spec as the template.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,8 +8,11 @@ data:
   # The sidecar picks up changes by itself. `watchdogd init config -` prints every setting.
   config.toml: |
     [policy]
-    stuck = "cancel"
-    # blocked_owner = "terminate"
+    # The attached program cancels and sends again itself, so the sidecar needs no API key.
+    stuck = "resend"
+    failed = "resend"
+    # After a crash, only free the agent for the program's restart.
+    orphaned = "cancel"
 ---
 apiVersion: v1
 kind: Pod
@@ -18,7 +21,7 @@ metadata:
   labels:
     app.kubernetes.io/name: agent
 spec:
-  # Lets the sidecar see which process owns a run, which `terminate` needs.
+  # Lets the sidecar see the agent's shells, and so tell a lost one from a slow one.
   shareProcessNamespace: true
   # The program stops first, and watchdogd then needs up to 35 s.
   terminationGracePeriodSeconds: 75
@@ -31,6 +34,19 @@ spec:
       type: RuntimeDefault
 
   initContainers:
+    # Node does not start if the file is missing, so it is there before the program starts.
+    - name: attach-file
+      image: watchdogd:local
+      command: [sh, -c, "watchdogd init attach - >/state/attach.cjs"]
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities:
+          drop: [ALL]
+      volumeMounts:
+        - name: state
+          mountPath: /state
+
     - name: watchdogd
       image: watchdogd:local
       restartPolicy: Always
@@ -52,7 +68,7 @@ spec:
         requests:
           cpu: 20m
           memory: 64Mi
-        # Each cancel starts the SDK's bridge for a moment, and up to four run at once.
+        # Cancelling what a crash left starts the SDK's bridge for a moment.
         limits:
           memory: 1Gi
       securityContext:
@@ -80,6 +96,10 @@ spec:
       env:
         - name: HOME
           value: /home/agent
+        - name: NODE_OPTIONS
+          value: --require /state/attach.cjs
+        - name: WATCHDOGD_STATE_DIR
+          value: /state
         - name: CURSOR_API_KEY
           valueFrom:
             secretKeyRef:
@@ -88,6 +108,8 @@ spec:
       volumeMounts:
         - name: stores
           mountPath: /home/agent/.cursor/projects
+        - name: state
+          mountPath: /state
         - name: workspace
           mountPath: /workspace
 

@@ -104,7 +104,11 @@ def pytest_runtest_setup(item):
     named = parameters(item)
     named += [sdk for mark in item.iter_markers("needs") for sdk in mark.args]
     for sdk in named:
-        if isinstance(sdk, str) and sdk in sdks.OTHERS and not sdks.is_installed(sdk):
+        if (
+            isinstance(sdk, str)
+            and sdk in (*sdks.OTHERS, sdks.TOOLS)
+            and not sdks.is_installed(sdk)
+        ):
             missing = f"the SDK {sdk} is not installed; install npm and run scripts/test"
             if os.environ.get("CI"):
                 pytest.fail(missing)

@@ -6,7 +6,7 @@ import shlex
 import sqlite3
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from fixtures import sdks
@@ -210,3 +210,35 @@ class GatedBridge:
 def unprivileged():
     """A command prefix under which file permissions apply, as they do not to root."""
     return ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+
+def keyless_daemon(lab, *arguments, action="resend", idle="2s"):
+    """For attached programs, with budgets that a test can wait for."""
+    quick = ("--idle", idle, "--set", "budgets.first_output=6s", "--set", "resend.backoff=0.2")
+    return daemon(lab, "--action", action, *quick, *arguments, CURSOR_API_KEY="")
+
+
+def done(lab):
+    """The actions that took effect, once none is under way."""
+    until(lambda: not any(action.open for action in ledger(lab)))
+    return [(action.name, action.via) for action in ledger(lab) if action.outcome == "done"]
+
+
+def records(lab):
+    """Those of attached programs."""
+    found = []
+    for file in (lab.state / "attached").glob("*.json"):
+        with suppress(FileNotFoundError):
+            found.append(json.loads(file.read_text()))
+    return found
+
+
+def is_held(lab):
+    """Waits until an attached program holds a run's ending back."""
+    until(lambda: any(record["state"] == "held" for record in records(lab)))
+
+
+def endings(program):
+    """The statuses in its stream that end a run."""
+    told = (line["status"] for line in program.said if line.get("type") == "status")
+    return [status for status in told if status != "RUNNING"]

@@ -15,7 +15,7 @@ from tests.support import HOUR, RESEND, ROOT, ago, daemon, hears, holder, scan, 
 from watchdogd import guard
 from watchdogd.cli import main
 from watchdogd.config import schema
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.core.action_log import ActionName, Outcome, Via
 from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
 from watchdogd.core.holds import HoldCode
@@ -49,6 +49,7 @@ def declared():
                 HoldCode,
                 ErrorClass,
                 Resolution,
+                Via,
             )
             for value in enum
         },

@@ -15,6 +15,8 @@ def init(lab, *arguments):
     ("arguments", "files"),
     [
         (["config"], ["home/.config/watchdogd/config.toml"]),
+        (["attach"], ["attach.cjs"]),
+        (["attach", "lib/preload.js"], ["lib/preload.cjs"]),
         (["guard"], ["guard.py"]),
         (["guard", "src/watch.ts"], ["src/watch.mjs", "src/watch.d.mts"]),
         (["guard", "--lang", "JavaScript"], ["guard.mjs", "guard.d.mts"]),

@@ -11,11 +11,31 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
+/**
+ * @typedef {import("@cursor/sdk").Run} Run
+ * @typedef {import("./guard.mjs").GuardOptions} GuardOptions
+ * @typedef {import("./guard.mjs").SendOptions} SendOptions
+ * @typedef {object} State
+ * @property {Run} run
+ * @property {GuardOptions} options
+ * @property {boolean} stopped
+ * @property {boolean} released
+ * @property {boolean} worthResending
+ * @property {number} readAt
+ * @property {number} sightings
+ * @property {boolean} [looking]
+ * @property {boolean} [isInStore]
+ * @property {string} [agentVersion]
+ * @property {Awaited<ReturnType<typeof locate>>} [store]
+ */
+
 const RESUME =
   "Your last turn was interrupted. Check what is already done, then carry on from there. " +
   "The request was:\n\n";
 
 // The first class with a match wins. Any other error is never resent.
+/** @type {Record<string, string[]>} */
+// prettier-ignore
 const ERROR_CLASSES = {
   "permanent": [
     "invalid api key", "invalid user api key", "bad_api_key", "bad_user_api_key",
@@ -58,12 +78,19 @@ const POLLS_PER_ROUND = 8;
 const WARN_AFTER_MS = 2000;
 const warned = new Set();
 
-/** The SDK's `Agent`, and the options with which it finds the agent's store. */
+/**
+ * The SDK's `Agent`, and the options with which it finds the agent's store.
+ * @param {GuardOptions} options
+ */
 async function locate({ cwd = process.cwd(), store, Agent }) {
   Agent ??= (await import("@cursor/sdk")).Agent;
-  return { Agent, where: { runtime: "local", cwd, ...(store && { store }) } };
+  return {
+    Agent,
+    where: { runtime: /** @type {const} */ ("local"), cwd, ...(store && { store }) },
+  };
 }
 
+/** @param {string} place @param {any} error */
 function warnOnce(place, error) {
   if (warned.has(place)) return;
   warned.add(place);
@@ -73,18 +100,25 @@ function warnOnce(place, error) {
   );
 }
 
-/** Every guard of this program, the one that has waited longest for a look first. */
+/**
+ * Every guard of this program, the one that has waited longest for a look first.
+ * @type {Set<State>}
+ */
 const guards = new Set();
+/** @type {ReturnType<typeof setInterval> | undefined} */
 let timer;
 
+/** @param {Run} run @param {GuardOptions} options */
 function start(run, options) {
-  const state = { run, options, stopped: false, released: false, worthResending: false };
-  Object.assign(state, { readAt: performance.now(), sightings: 0 });
+  const flags = { stopped: false, released: false, worthResending: false };
+  /** @type {State} */
+  const state = { run, options, ...flags, readAt: performance.now(), sightings: 0 };
   guards.add(state);
   timer ??= setInterval(poll, POLL_MS).unref();
   return state;
 }
 
+/** @param {State} state */
 function isWatching(state) {
   return !state.stopped && state.run.status === "running";
 }
@@ -100,9 +134,12 @@ function poll() {
       void look(state);
     }
   }
-  if (guards.size === 0) timer = clearInterval(timer);
+  if (guards.size > 0) return;
+  clearInterval(timer);
+  timer = undefined;
 }
 
+/** @param {State} state */
 async function look(state) {
   state.looking = true;
   try {
@@ -110,7 +147,8 @@ async function look(state) {
     state.readAt = performance.now();
     if (!stored) return;
     // Twice, because the store hears of the run's own end a moment before its handle does.
-    state.sightings = stored.status === "running" || stored.status === "finished" ? 0 : state.sightings + 1;
+    state.sightings =
+      stored.status === "running" || stored.status === "finished" ? 0 : state.sightings + 1;
     if (state.sightings < 2 || !isWatching(state)) return;
     // An expiry, or a cancel with an error, means that another program took over.
     state.worthResending = stored.status === "cancelled" && !stored.error;
@@ -125,7 +163,10 @@ async function look(state) {
   }
 }
 
-/** The SDK finds a run by going through every agent, so the cheap question about its agent comes first. */
+/**
+ * The SDK finds a run by going through every agent, so the cheap question about its agent comes first.
+ * @param {State} state
+ */
 async function runIfChanged(state) {
   const { Agent, where } = (state.store ??= await locate(state.options));
   const agent = state.isInStore ? await Agent.get(state.run.agentId, where) : undefined;
@@ -136,7 +177,10 @@ async function runIfChanged(state) {
   return stored;
 }
 
-/** Until the run ends or `stop()` is called, a cancel from outside releases `stream()` and `wait()`. */
+/**
+ * Until the run ends or `stop()` is called, a cancel from outside releases `stream()` and `wait()`.
+ * @param {Run} run @param {GuardOptions} options
+ */
 export function guard(run, options = {}) {
   const state = start(run, options);
   const stop = () => {
@@ -151,17 +195,28 @@ export function guard(run, options = {}) {
   };
 }
 
-/** The class of a run's error. A cancel from outside is as worth resending as a transient one. */
+/**
+ * The class of a run's error. A cancel from outside is as worth resending as a transient one.
+ * @param {import("@cursor/sdk").RunResult} result
+ * @param {string | undefined} error @param {State} state
+ */
 function classify(result, error, state) {
   if (result.status === "cancelled" && state.worthResending) return "transient";
   if (result.status !== "error") return undefined;
   const text = (result.error?.message ?? error ?? "").toLowerCase();
-  return Object.keys(ERROR_CLASSES).find((name) => ERROR_CLASSES[name].some((s) => text.includes(s)));
+  return Object.keys(ERROR_CLASSES).find((name) =>
+    ERROR_CLASSES[name].some((s) => text.includes(s)),
+  );
 }
 
-/** In seconds; undefined if there is to be no resend. */
+/**
+ * In seconds; undefined if there is to be no resend.
+ * @param {string | undefined} errorClass @param {number} resends @param {SendOptions} options
+ */
 function waitBeforeResend(errorClass, resends, { attempts = 3, backoff = 1, maxBackoff }) {
-  const limit = { transient: attempts, capacity: attempts, once: Math.min(attempts, 1) }[errorClass] ?? 0;
+  /** @type {Record<string, number>} */
+  const limits = { transient: attempts, capacity: attempts, once: Math.min(attempts, 1) };
+  const limit = limits[errorClass ?? ""] ?? 0;
   if (resends >= limit) return undefined;
   const slow = errorClass === "capacity";
   // So that the doubling waits add up to the span, scaled by `backoff`.
@@ -170,24 +225,29 @@ function waitBeforeResend(errorClass, resends, { attempts = 3, backoff = 1, maxB
   return Math.min(first * 2 ** resends, longest) * (0.75 + Math.random() / 4);
 }
 
-/** Whether someone else has sent on the agent since this run. */
+/**
+ * Whether someone else has sent on the agent since this run.
+ * @param {Run} run @param {GuardOptions} options
+ */
 async function superseded(run, options) {
   try {
     const { Agent, where } = await locate(options);
     const runs = [];
+    /** @type {string | undefined} */
     let cursor;
     do {
       const page = await Agent.listRuns(run.agentId, { ...where, cursor });
       runs.push(...page.items);
       cursor = page.nextCursor;
     } while (cursor);
-    const own = runs.find((each) => each.id === run.id);
-    return runs.some((each) => each.createdAt > own.createdAt);
+    const createdAt = runs.find((each) => each.id === run.id)?.createdAt ?? Infinity;
+    return runs.some((each) => (each.createdAt ?? 0) > createdAt);
   } catch {
     return false;
   }
 }
 
+/** @param {Run} run @param {SendOptions} options */
 async function follow(run, options) {
   const state = start(run, options);
   const cancel = () => run.cancel().catch(() => {});
@@ -211,12 +271,17 @@ async function follow(run, options) {
   }
 }
 
-/** Send a prompt, read its stream to the end under a guard, and send again where that helps. */
+/**
+ * Send a prompt, read its stream to the end under a guard, and send again where that helps.
+ * @param {import("@cursor/sdk").SDKAgent} agent
+ * @param {import("@cursor/sdk").SDKUserMessage | string} prompt @param {SendOptions} options
+ */
 export async function send(agent, prompt, options = {}) {
   const { signal } = options;
   signal?.throwIfAborted();
   // The request is repeated, because a run that broke early has not saved it.
-  const again = typeof prompt === "string" ? RESUME + prompt : { ...prompt, text: RESUME + prompt.text };
+  const again =
+    typeof prompt === "string" ? RESUME + prompt : { ...prompt, text: RESUME + prompt.text };
   // A repeated key would fetch the old run, and `force` could expire a healthy one.
   const { idempotencyKey, ...rest } = options.options ?? {};
   const againWith = rest.local ? { ...rest, local: { ...rest.local, force: undefined } } : rest;
@@ -231,7 +296,7 @@ export async function send(agent, prompt, options = {}) {
     try {
       run = await agent.send(again, againWith);
     } catch (raised) {
-      if (String(raised?.message).includes("already has active run")) return result;
+      if (String(raised).includes("already has active run")) return result;
       throw raised;
     }
   }

@@ -46,10 +46,10 @@ class Machine:
             *command,
         )
 
-    def program(self, play, **options):
+    def program(self, play, prefix=(), **options):
         name = f"program-{uuid.uuid4().hex}"
         self.user("mkdir", "-p", WORKSPACE)
-        self.spawn(name, WORKSPACE, PYTHON, *host_arguments(WORKSPACE, play, options))
+        self.spawn(name, WORKSPACE, *prefix, PYTHON, *host_arguments(WORKSPACE, play, options))
         return Program(
             output=lambda: self.journal("--unit", name),
             crash=lambda: self.root("systemctl", "stop", name),

@@ -16,11 +16,12 @@ from rig import (
     host_arguments,
     json_lines,
     owned_folder,
+    run,
     until,
 )
 
 CONFIG_MAP, POD = yaml.safe_load_all((ROOT / "container/kubernetes.yaml").read_text())
-(SIDECAR,), (PROGRAM,) = POD["spec"]["initContainers"], POD["spec"]["containers"]
+(ATTACH_FILE, SIDECAR), (PROGRAM,) = POD["spec"]["initContainers"], POD["spec"]["containers"]
 UID = POD["spec"]["securityContext"]["runAsUser"]
 LOCKED_DOWN = (
     *("--read-only", "--read-only-tmpfs=false"),
@@ -33,6 +34,7 @@ LOCKED_DOWN = (
 class Pod:
     def __init__(self, containers, backend, folder):
         self._containers, self._backend = containers, backend
+        self._left_out = "NODE_OPTIONS"
         names = (volume["name"] for volume in POD["spec"]["volumes"])
         self.volumes = {name: owned_folder(folder / name, UID) for name in names}
         for name, text in CONFIG_MAP["data"].items():
@@ -43,9 +45,18 @@ class Pod:
             mode = "ro" if mount.get("readOnly") or mount["name"] in read_only else "rw"
             yield f"--volume={self.volumes[mount['name']]}:{mount['mountPath']}:{mode}"
 
+    def attach(self):
+        """Runs the pod's first step. Until then, programs are started without the attach file."""
+        entrypoint, *arguments = ATTACH_FILE["command"]
+        options = (*LOCKED_DOWN, *self._mounts(ATTACH_FILE), f"--entrypoint={entrypoint}")
+        container = self._containers(*options, "--no-healthcheck", IMAGE, *arguments)
+        assert run("podman", "wait", container.name).stdout == "0\n", container.log()
+        self._left_out = None
+
     def beside(self, *arguments):
         """Python, in a container like the program's."""
-        environment = [f"--env={e['name']}={e['value']}" for e in PROGRAM["env"] if "value" in e]
+        variables = (e for e in PROGRAM["env"] if "value" in e and e["name"] != self._left_out)
+        environment = [f"--env={each['name']}={each['value']}" for each in variables]
         return self._containers(
             *self._mounts(PROGRAM),
             *environment,

@@ -1,8 +1,10 @@
 """The image, beside real SDK programs in other containers."""
 
+import json
+
 import pytest
 from pod import PROGRAM, SIDECAR, UID
-from rig import API_KEY, IMAGE, run, until
+from rig import API_KEY, IMAGE, json_lines, run, until
 
 OPEN_WITHOUT_LOCKS = """
 import glob, os, signal
@@ -35,12 +37,49 @@ def test_it_says_why_it_cannot_cancel_on_a_read_only_volume(pod):
 
 
 def test_its_cancel_releases_a_guarded_program_in_another_container(pod):
-    sidecar = pod.sidecar("--idle", "3s")
+    sidecar = pod.sidecar("--action", "cancel", "--idle", "3s")
     program = pod.program("stuck-edit", use="guard").hangs()
 
     assert program.says("waited") == "cancelled"
     (action,) = sidecar.hears("acted")["actions"]
     assert (action["name"], action["outcome"]) == ("cancel", "done")
+
+
+@pytest.mark.parametrize(
+    "play", ["stuck-edit", "silent", "unfinished-answer", "no-output", "bidi-deadline"]
+)
+def test_with_no_key_it_has_an_attached_program_in_another_container_go_on(pod, backend, play):
+    pod.attach()
+    backend.default_play = "use-tool lookup"
+    idle = "10m" if play == "bidi-deadline" else "3s"
+    sidecar = pod.sidecar("--idle", idle, "--set", "budgets.first_output=10s")
+
+    program = pod.program(play, tools=["read", "edit", "mcp"], custom=True)
+
+    assert program.says("waited") == "finished" and program.says("looked_up")
+    statuses = [
+        line["status"] for line in json_lines(program.output()) if line.get("type") == "status"
+    ]
+    assert statuses == ["RUNNING", "RUNNING", "FINISHED"]
+    first, again = backend.turns[0], backend.turns[-1]
+    had_checkpoint = play not in ("unfinished-answer", "no-output")
+    assert again["checkpoint_notes"] == ["read README.md"] * had_checkpoint
+    assert again["tool_headers"] == first["tool_headers"] != {}
+    sidecar.until(lambda: sidecar.metric('resent_runs_total{status="finished"}'))
+    explained = sidecar.container.exec("watchdogd", "explain", "--json", program.says("run"))
+    link, _ = json.loads(explained.stdout)["chain"]
+    steps = ["resend"] if play == "bidi-deadline" else ["cancel", "resend"]
+    assert [(each["name"], each["via"]) for each in link["actions"]] == [
+        (s, "program") for s in steps
+    ]
+
+
+def test_an_attached_program_that_restarts_in_its_container_can_send_at_once(pod):
+    pod.attach()
+    pod.sidecar("--set", "budgets.orphaned=1h")
+    (program := pod.program("stuck-edit").hangs()).crash()
+
+    assert pod.program("finish", resume=program.says("agent")).says("waited") == "finished"
 
 
 def test_a_live_program_in_another_pid_namespace_is_gone_only_once_it_is_killed(pod):

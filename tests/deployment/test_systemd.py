@@ -69,13 +69,14 @@ def test_the_unit_starts_with_no_config_key_or_store_and_cancels_once_told_to(ma
 
 @both_scopes
 def test_the_unit_resends_a_crashed_run_with_the_key_from_its_credential(machine, scope):
-    machine.write(CONFIG, RESEND + 'resend.tools = ["read"]')
+    machine.write(CONFIG, RESEND + 'resend.tools = ["raed"]')
     unit = Unit(machine, scope).enable(check=False)
     # A unit that is to be restarted is `activating`, never `failed`.
     unit.until(lambda: unit.show("ActiveState") == "failed")
     assert (unit.show("ExecMainStatus"), unit.show("NRestarts")) == ("2", "0")
-    unit.logs("a resend needs an API key")
+    unit.logs("raed")
 
+    machine.write(CONFIG, RESEND + 'resend.tools = ["read"]')
     machine.write(unit.key_file, API_KEY + "\n", mode="600")
     unit.control("start")
     program = crashed(machine)
@@ -85,6 +86,17 @@ def test_the_unit_resends_a_crashed_run_with_the_key_from_its_credential(machine
     assert machine.backend.turns[-1]["agent"] == program.says("agent")
     assert machine.backend.turns[-1]["checkpoint_notes"] == ["read README.md"]
     assert API_KEY not in unit.log()
+
+
+@both_scopes
+def test_with_no_key_the_unit_has_an_attached_program_go_on(machine, scope):
+    machine.write(CONFIG, RESEND + 'budgets.idle = "3s"')
+    unit = Unit(machine, scope).enable()
+
+    program = machine.program("stuck-edit", prefix=("/usr/local/bin/watchdogd", "attach", "--"))
+
+    assert program.says("waited") == "finished"
+    assert unit.does("resend", program.says("run"))["via"] == "program"
 
 
 def resending_a_shell(machine, scope, config=""):

@@ -157,7 +157,7 @@ class Job:
             raise CalledOff("A process has the store open without its locks.")
         if any(now.stopped for now in map(processes.still, evidence.suspects) if now):
             raise CalledOff("The run's program has been stopped, as in a debugger.")
-        if judged.owner is Owner.GONE and not judged.from_ledger and evidence.owner is Owner.ALIVE:
+        if judged.owner is Owner.GONE and not judged.is_proven and evidence.owner is Owner.ALIVE:
             raise CalledOff(f"The run's program is there after all: {evidence.why}.")
         return evidence
 

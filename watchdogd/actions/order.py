@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from watchdogd.core.action_log import Action
+from watchdogd.core.attachment import Recorded
 from watchdogd.core.owners import Evidence, Program
 from watchdogd.core.settings import RunSettings
 
@@ -20,6 +21,9 @@ class Order(NamedTuple):
     settings: RunSettings
     program: Program | None
     api_key: str
+    recorded: Recorded | None = None
+    pulses: int | None = None
+    """An attached program calls the action off if it has counted more by now."""
 
 
 class Assignment(NamedTuple):

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 from watchdogd.actions import bridge, home, results
 from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
+from watchdogd.actions.order import Order
 from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action, Outcome, Result
 from watchdogd.core.errors import LedgerError, StoreError
 from watchdogd.core.model import STOPPED, Run, Store
-from watchdogd.core.settings import Resend
 from watchdogd.core.text import short, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
+from watchdogd.owners.attached.programs import Programs
 
 if TYPE_CHECKING:
     from cursor_sdk import AgentOptions
@@ -42,12 +43,14 @@ def _resend(job: Job) -> Result:
         job.unchanged()
         job.check_owner()
         with held_open(job.action.store), deadline(assignment.bridge_timeout):
-            agent = client.resume_agent(run.agent_id, _options(run, settings, job.order.api_key))
+            agent = client.resume_agent(run.agent_id, _options(run, job.order))
+        if run.agent_id in Programs(assignment.state_dir).look().heirs and not job.action.by_hand:
+            raise CalledOff("Its program has started again, so it was left alone.")
         job.commit()
         try:
             # Never with `force`: if the owner has just sent, this must fail.
             with deadline(assignment.bridge_timeout):
-                handle = agent.send(settings.prompt)
+                handle = agent.send(_prompt(run, job.order))
         except Exception as error:
             if "already has active run" in str(error):
                 raise CalledOff("Its program sent again first, so it was left alone.") from error
@@ -70,13 +73,22 @@ def started(new_run_id: str) -> Result:
     return Result(Outcome.DONE, reason, new_run_id=new_run_id)
 
 
-def _options(run: Run, settings: Resend, api_key: str) -> "AgentOptions":
+def _prompt(run: Run, order: Order) -> str:
+    prompt = order.settings.resend.prompt
+    if run.saved_checkpoint or order.recorded is None:
+        return prompt
+    return f"{prompt}\n\nThe request was:\n\n{order.recorded.request}"
+
+
+def _options(run: Run, order: Order) -> "AgentOptions":
     from cursor_sdk import AgentOptions, LocalAgentOptions, SandboxOptions
 
+    settings = order.settings.resend
     sandbox = None if settings.sandbox is None else SandboxOptions(enabled=settings.sandbox)
     return AgentOptions(
         model={"id": run.model, "params": json.loads(run.model_params or "null") or []},
-        api_key=api_key,
+        api_key=order.api_key,
+        mode=order.recorded.mode if order.recorded else None,
         tools=None if settings.tools == "all" else list(settings.tools or ()),
         disallowed_tools=settings.disallowed_tools,
         mcp_servers=settings.mcp_servers,

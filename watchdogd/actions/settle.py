@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from watchdogd.actions import home, results
 from watchdogd.actions.ending import end_leftovers
-from watchdogd.actions.table import HANDLERS
+from watchdogd.actions.table import handler_of
 from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action, Outcome, Result
 from watchdogd.core.model import Store
@@ -20,7 +20,7 @@ def settle(
     actions: Sequence[Action], crash: str | None, ledger: Ledger, settings: Settings, now: float
 ) -> None:
     """Close those of one claim whose store can say how they went. Raises LedgerError."""
-    claim, handler = actions[0].claim, HANDLERS[actions[0].name]
+    claim, handler = actions[0].claim, handler_of(actions[0])
     committed = [action for action in actions if action.committed]
     if handler.goes_on:
         stores = _read(committed, now)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from watchdogd.actions import cancel, resend, terminate
+from watchdogd.actions import by_program, cancel, resend, terminate
 from watchdogd.actions.job import Batch
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName, Result
+from watchdogd.core.action_log import Action, ActionName, Result, Via
 from watchdogd.core.model import Store
 from watchdogd.ledger import Ledger
 
@@ -22,8 +22,13 @@ class Handler(NamedTuple):
     """Its bridge sees the user's files, and the new ones that it makes are kept."""
 
 
-HANDLERS = {
+_HANDLERS = {
     ActionName.CANCEL: Handler(cancel.perform, cancel.settle),
     ActionName.TERMINATE: Handler(terminate.perform, terminate.settle),
     ActionName.RESEND: Handler(resend.perform, resend.settle, resend.goes_on, uses_real_home=True),
 }
+_BY_PROGRAM = Handler(by_program.perform, by_program.settle, by_program.goes_on)
+
+
+def handler_of(action: Action) -> Handler:
+    return _BY_PROGRAM if action.via is Via.PROGRAM else _HANDLERS[action.name]

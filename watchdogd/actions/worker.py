@@ -6,7 +6,7 @@ import sys
 import time
 
 from watchdogd.actions.job import Batch, CalledOff, Hung
-from watchdogd.actions.table import HANDLERS
+from watchdogd.actions.table import handler_of
 from watchdogd.core.errors import LedgerError
 from watchdogd.ledger import claims
 
@@ -14,7 +14,7 @@ from watchdogd.ledger import claims
 def _perform(batch: Batch) -> None:
     try:
         with batch.interruptible():
-            HANDLERS[batch.jobs[0].action.name].perform(batch)
+            handler_of(batch.jobs[0].action).perform(batch)
     except (CalledOff, Exception, Hung) as error:
         for job in batch.jobs:
             if not job.is_over:

@@ -37,6 +37,8 @@ class _Program(click.Group):
     subcommand_metavar="[COMMAND]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=_examples(
+        "watchdogd run --attach --action resend -- python agent.py",
+        "                                     run a program, which recovers if it hangs",
         "watchdogd --scan                     what is stuck right now?",
         "watchdogd --scan --action cancel     cancel it, which frees its agent",
         "watchdogd --action cancel --dry-run  watch, and say what would be cancelled",
@@ -142,9 +144,10 @@ def cancel(run: str, even_if_healthy: bool) -> None:
 )
 @shared("stores", "idle", "dry_run", *BASIC)
 def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None) -> None:
-    """Resume one run from its checkpoint, and wait for it to end.
+    """Resume one run from its checkpoint. It is cancelled first if need be.
 
-    The run is cancelled first if need be. This needs an API key and resend.tools.
+    An attached program sends again itself. Otherwise we do, and wait for the run to end; that
+    needs an API key, and resend.tools unless the program was attached.
     """
     from watchdogd.cli.sweeping import act_by_hand
 
@@ -154,6 +157,7 @@ def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None)
 @main.command(
     context_settings={"allow_interspersed_args": False},
     epilog=_examples(
+        "watchdogd run --attach --action resend -- python agent.py",
         "watchdogd run --action cancel -- python agent.py",
         "watchdogd run --linger 30s -- node agent.mjs",
     ),
@@ -165,8 +169,14 @@ def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None)
     callback=options.duration,
     help="End a program that is still there this long after all its runs ended.",
 )
+@click.option(
+    "--attach",
+    "attached",
+    is_flag=True,
+    help="Act through the program, so that it goes on after a hang and is never blocked.",
+)
 @shared(*ACTING)
-def run(command: tuple[str, ...], linger: float | None) -> None:
+def run(command: tuple[str, ...], linger: float | None, attached: bool) -> None:
     """Run a program, and apply the policy to its runs alone.
 
     Its streams, signals and exit status pass through, and our own output goes to stderr. If it
@@ -175,7 +185,24 @@ def run(command: tuple[str, ...], linger: float | None) -> None:
     """
     from watchdogd.cli.sweeping import supervise
 
-    sys.exit(supervise(command, linger))
+    sys.exit(supervise(command, linger, attached))
+
+
+@main.command(
+    context_settings={"allow_interspersed_args": False},
+    epilog=_examples("watchdogd attach -- python server.py", "watchdogd attach -- npm start"),
+)
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@shared("config", "sets", "state_dir")
+def attach(command: tuple[str, ...]) -> None:
+    """Become COMMAND, attached, so that a daemon or a scan can act through it.
+
+    The program then recovers from a hang by itself, with no change to its code. With no watchdogd
+    on the same state folder, it runs as it would have.
+    """
+    from watchdogd.cli.attach import attach
+
+    sys.exit(attach(command))
 
 
 @main.command(epilog=_examples("watchdogd history --since 2d", "watchdogd history 3f2a --json"))
@@ -224,12 +251,13 @@ def doctor(probe: bool, model: str) -> None:
 
 @main.command(
     epilog=_examples(
+        "watchdogd init attach",
         "watchdogd init config",
         "watchdogd init systemd --timer",
         "watchdogd init guard src/guard.mjs",
     )
 )
-@click.argument("what", type=click.Choice(["config", "systemd", "guard"], False))
+@click.argument("what", type=click.Choice(["attach", "config", "systemd", "guard"], False))
 @click.argument("path", required=False, type=click.Path(readable=False, allow_dash=True))
 @click.option("--system", is_flag=True, help="systemd: a system template, instead of a user unit.")
 @click.option("--timer", is_flag=True, help="systemd: a timer for --scan, instead of the daemon.")
@@ -238,9 +266,9 @@ def doctor(probe: bool, model: str) -> None:
     type=click.Choice(["python", "javascript", "typescript"], False),
     help="guard: which twin. [by PATH's ending, else python]",
 )
-@shared("config")
+@shared("config", "state_dir")
 def init(what: str, path: str | None, system: bool, timer: bool, lang: str | None) -> None:
-    """Write a commented config, systemd units or the guard.
+    """Write the attach file, a commented config, systemd units or the guard.
 
     PATH is where to write it, or - to print it. No file is ever overwritten.
     """

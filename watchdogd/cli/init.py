@@ -1,5 +1,6 @@
 """`watchdogd init`: writing out the files that ship with the package."""
 
+import json
 import os
 import shlex
 import sys
@@ -11,6 +12,7 @@ from watchdogd.cli import options, streams
 from watchdogd.config.template import template
 from watchdogd.core.errors import UsageError, WatchdogError
 from watchdogd.core.text import printable
+from watchdogd.modes import attach
 
 PACKAGE = Path(__file__).parent.parent
 SHIPPED_PROGRAM = "/usr/local/bin/watchdogd"
@@ -25,6 +27,8 @@ def init(what: str, path: str | None, *, system: bool, timer: bool, lang: str | 
         target = _file(path or config.config_path(options.flags()), "config.toml")
         files = {target: template()}
         steps = ["Edit it, then check it with `watchdogd doctor`."]
+    elif what == "attach":
+        files, steps = _attach(path)
     elif what == "guard":
         files, steps = _guard(path, lang)
     else:
@@ -33,6 +37,9 @@ def init(what: str, path: str | None, *, system: bool, timer: bool, lang: str | 
     if path == "-":
         streams.write("\n".join(files.values()).rstrip("\n"))
         return
+    if what == "attach":
+        # So that it can be run again, to see the variables.
+        files = {file: text for file, text in files.items() if not _holds(file, text)}
     if existing := [str(file) for file in files if os.path.lexists(file)]:
         raise UsageError(
             f"{existing[0]} exists, and was left as it is. Move it away, or name another path."
@@ -57,6 +64,32 @@ def _create(file: Path, text: str, mode: int) -> None:
         raise WatchdogError(
             f"Cannot write {file}: {error.strerror}. Name another path, or - to print it."
         ) from error
+
+
+def _holds(file: Path, text: str) -> bool:
+    return os.access(file, os.R_OK) and file.is_file() and file.read_bytes() == os.fsencode(text)
+
+
+def _attach(path: str | None) -> tuple[dict[Path, str], list[str]]:
+    file = _file(path or "./", "attach.cjs").absolute().with_suffix(".cjs")
+    variables = {
+        "NODE_OPTIONS": attach.node_flag(str(file)),
+        "WATCHDOGD_STATE_DIR": config.state_dir(options.flags()),
+    }
+    quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in variables.items()}
+    in_unit = {name: f'"{name}={value[1:]}'.replace("%", "%%") for name, value in quoted.items()}
+    steps = [
+        "Start the program as the same user as watchdogd, with these variables.",
+        "In a shell:",
+        *(f"  export {name}={shlex.quote(value)}" for name, value in variables.items()),
+        "In a systemd unit:",
+        *(f"  Environment={assignment}" for assignment in in_unit.values()),
+        "In a Dockerfile:",
+        *(f"  ENV {name}={value}" for name, value in quoted.items()),
+        "In a pod, under env:",
+        *(f"  - {{ name: {name}, value: {value} }}" for name, value in quoted.items()),
+    ]
+    return {file: Path(attach.FILE).read_text()}, steps
 
 
 def _guard(path: str | None, lang: str | None) -> tuple[dict[Path, str], list[str]]:
@@ -104,6 +137,10 @@ def _units(path: str | None, *, system: bool, timer: bool) -> tuple[dict[Path, s
         f"  {control} daemon-reload",
         f"  {control} enable --now {names[-1].replace('@', '@USER')}",
     ]
-    return files, steps + ["  loginctl enable-linger    # to keep it running after you log out"] * (
-        not system
-    )
+    if not system:
+        steps.append("  loginctl enable-linger    # to keep it running after you log out")
+    steps += [
+        "Then attach each program, in its own unit:",
+        f"  ExecStart={_program()} attach -- COMMAND",
+    ]
+    return files, steps

@@ -1,5 +1,6 @@
 """The commands that sweep: the daemon, `--scan`, `cancel`, `resend` and `run`."""
 
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -10,14 +11,15 @@ from typing import TYPE_CHECKING
 from watchdogd import config
 from watchdogd.cli import log, options, streams
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import ActionName
+from watchdogd.core.action_log import ActionName, Via
 from watchdogd.core.errors import WatchdogError
 from watchdogd.core.plan import Request
 from watchdogd.core.report_json import VERSION, Json, finding_json, healthy_json
 from watchdogd.core.reports import Announcement, UnreadableStore
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
-from watchdogd.stores.fleet import Fleet
+from watchdogd.owners.attached.records import fleet_of
+from watchdogd.owners.attached.tidy import tidy
 from watchdogd.stores.source import Interest
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
@@ -40,8 +42,10 @@ def daemon(report_on_bad_config: bool) -> int:
 
 
 @contextmanager
-def _sweeper(scope: Scope, show: Show, close: Callable[["Courier"], None]) -> Iterator[Sweeper]:
-    for warning in config.warnings_about(scope.settings):
+def _sweeper(
+    scope: Scope, show: Show, close: Callable[["Courier"], None], *, all_attached: bool = False
+) -> Iterator[Sweeper]:
+    for warning in config.warnings_about(scope.settings, all_attached=all_attached):
         streams.warn(warning)
     outlets = Outlets(show, streams.warn)
     if scope.records:
@@ -51,6 +55,7 @@ def _sweeper(scope: Scope, show: Show, close: Callable[["Courier"], None]) -> It
         yield sweeper
     finally:
         sweeper.actor.stop()
+        sweeper.answerer.close()
         if outlets.courier:
             close(outlets.courier)
 
@@ -77,7 +82,7 @@ def _scanning(scope: Scope) -> Iterator[tuple[Sweeper, Callable[[], bool]]]:
 
 def _progress(told: Announcement | UnreadableStore) -> None:
     for action in told.new_actions if isinstance(told, Announcement) else ():
-        if action.new_run_id and not action.new_run_status:
+        if action.new_run_id and not action.new_run_status and action.via is Via.BRIDGE:
             streams.say(f"Resent as {short(action.new_run_id)}; waiting for it to end.")
 
 
@@ -130,7 +135,8 @@ def act_by_hand(
         return _print(by_hand(sweeper, settings, request, stopping), settings)
 
 
-def supervise(command: tuple[str, ...], linger: float | None) -> int:
+def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> int:
+    from watchdogd.modes.attach import attached
     from watchdogd.modes.run.passthrough import die_by
     from watchdogd.modes.run.supervisor import Supervisor
 
@@ -138,8 +144,11 @@ def supervise(command: tuple[str, ...], linger: float | None) -> int:
     show = partial(log.show, as_json=options.as_json(), err=True)
     notifies = bool(settings.notify.urls or settings.notify.command)
     scope = Scope(settings, records=settings.acts or notifies)
-    with _sweeper(scope, show, lambda courier: courier.close()) as sweeper:
-        status = Supervisor(sweeper, scope, linger, streams.say).run(command)
+    environment = attached(os.environ, settings.state_dir) if attach else os.environ
+    with _sweeper(scope, show, lambda courier: courier.close(), all_attached=attach) as sweeper:
+        status = Supervisor(sweeper, scope, linger, streams.say).run(command, environment)
+        if attach:
+            tidy(settings.state_dir, sweeper.reader.stores, settings.lookback, time.time())
     return status if status >= 0 else die_by(-status)
 
 
@@ -149,7 +158,7 @@ def complete_run(typed: str) -> list[str]:
         settings = config.load(options.flags(), resends=False)
     except WatchdogError:
         return []
-    _, stores = Fleet(settings.stores).read(time.time(), Interest(settings.lookback), {})
+    _, stores = fleet_of(settings).read(time.time(), Interest(settings.lookback), {})
     ids = {run.run_id for store in stores for run in store.runs if run.run_id.isprintable()}
     spelt = ids if "run-".startswith(typed[:4]) else {each.removeprefix("run-") for each in ids}
     return sorted(each for each in spelt if each.startswith(typed))

@@ -52,14 +52,15 @@ def config_path(flags: Flags) -> str:
 def load(flags: Flags, *, resends: bool = True) -> Settings:
     """Raises one ConfigError with every mistake.
 
-    Without `resends`, a resend policy needs no key and no tools, as it will not be carried out.
+    Without `resends`, the key file of a resend policy need not be readable.
     """
     checker = Checker()
     settings = _with_api_keys(_read(flags, checker))
     for path, variant in settings.every_variant().items():
-        if resends and "resend" in variant.policy.choices:
-            place = f"[[workspace]] {path}: " if path else ""
-            checker.mistakes += [place + mistake for mistake in resend_mistakes(variant.resend)]
+        file, place = variant.resend.api_key_file, f"[[workspace]] {path}: " if path else ""
+        is_needed = resends and file and "resend" in variant.policy.choices
+        if is_needed and (mistake := _key_mistake(file)):
+            checker.mistakes.append(place + mistake)
     if checker.mistakes:
         raise ConfigError(list(dict.fromkeys(checker.mistakes)))
     return settings
@@ -91,6 +92,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
     default_state_dir = os.path.join(_xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
     return Settings(
         stores_are_default=not merged.get("stores"),
+        finds_attached_stores=not flags.stores,
         stores=merged.pop("stores", None) or (os.path.expanduser("~/.cursor/projects"),),
         state_dir=merged.pop("state_dir", None) or default_state_dir,
         notify=Notify(**merged.pop("notify", {})),
@@ -200,13 +202,17 @@ def _with_api_keys(settings: Settings) -> Settings:
     return replace(settings, api_keys=keys)
 
 
-def resend_mistakes(resend: Resend) -> list[str]:
-    """What a resend with these settings lacks."""
-    mistakes = []
+def _key_mistake(file: str | None) -> str | None:
     try:
-        _read_key(resend.api_key_file)
+        _read_key(file)
     except ValueError as error:
-        mistakes.append(f"a resend needs an API key: {error}")
+        return f"a resend needs an API key: {error}"
+    return None
+
+
+def resend_mistakes(resend: Resend) -> list[str]:
+    """What a resend by our own bridge lacks, with these settings."""
+    mistakes = [*filter(None, [_key_mistake(resend.api_key_file)])]
     if resend.tools is None:
         mistakes.append(
             "resend.tools: a resend needs this, because the SDK forgets an agent's "
@@ -215,7 +221,26 @@ def resend_mistakes(resend: Resend) -> list[str]:
     return mistakes
 
 
-def warnings_about(settings: Settings) -> list[str]:
+def _resend_warning(settings: Settings, all_attached: bool) -> Iterator[str]:
+    resends = [r.resend for r in settings.every_variant().values() if "resend" in r.policy.choices]
+    if any(resend.api_key_file not in settings.api_keys for resend in resends):
+        yield (
+            "There is no API key, so only attached programs that are still running get resends. "
+            "For the rest, set CURSOR_API_KEY or resend.api_key_file"
+            + (
+                "."
+                if all_attached or all(r.tools is not None for r in resends)
+                else ", and resend.tools."
+            )
+        )
+    elif not all_attached and any(resend.tools is None for resend in resends):
+        yield (
+            "resend.tools is not set, so only attached programs get resends. For the rest, set it "
+            'to a list of tool names, or "all".'
+        )
+
+
+def warnings_about(settings: Settings, *, all_attached: bool = False) -> list[str]:
     warnings = [
         f"--workspace {path} is not a folder here, so it may match no run. Check its spelling."
         for path in settings.workspaces
@@ -229,4 +254,4 @@ def warnings_about(settings: Settings) -> list[str]:
             f"budgets.idle is {span(min(idles))}, but the SDK's own retries can take "
             f"{span(SDK_RETRIES_TAKE)}, so a healthy run may be cancelled. See `watchdogd tune`."
         )
-    return warnings
+    return [*warnings, *_resend_warning(settings, all_attached)]

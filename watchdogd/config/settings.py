@@ -73,6 +73,8 @@ class Settings:
     overrides: tuple[Override, ...] = ()
     notify: Notify = field(default_factory=Notify)
     stores_are_default: bool = True
+    finds_attached_stores: bool = True
+    """Wherever they are. `--store` turns it off, since that narrows one command."""
     workspaces: tuple[str, ...] = ()
     dry_run: bool = False
     file: str | None = None

@@ -14,6 +14,13 @@ class ActionName(StrEnum):
     RESEND = "resend"
 
 
+class Via(StrEnum):
+    """Who calls the SDK."""
+
+    BRIDGE = "bridge"
+    PROGRAM = "program"
+
+
 class Outcome(StrEnum):
     DONE = "done"
     HELD = "held"
@@ -48,11 +55,12 @@ class Action(NamedTuple):
     by_hand: bool = False
     owes_resend: bool = False
     depth: int = 0
-    """For a resend: which attempt along the chain it is, from 1."""
+    """For a resend: how many attempts the chain has used, this one included if it counts."""
     beside_owner: bool = False
     """Whether the run's program may still have been alive."""
     owner: str | None = None
-    """The identity of the process that was certainly the owner."""
+    """The identity of the process that was certainly the owner, or the attached program's name."""
+    via: Via = Via.BRIDGE
     claim: str = ""
     """Names its worker. The cancels of one batch have the same."""
     id: int = 0
@@ -118,6 +126,16 @@ class ActionLog:
         """How many resends led to this run. One that our own shutdown cut short is not counted."""
         resend = self.resend_behind(run_id)
         return resend.depth - (resend.stopped_by == "shutdown") if resend else 0
+
+    def outage_met_at(self, run_id: str) -> float | None:
+        """When the chain first failed, of the tries that led here and used no attempt."""
+        began = None
+        for link in reversed(self.chain(run_id)):
+            resend = self.resend_behind(link)
+            if resend is None or resend.depth != self.attempts_used(resend.run_id):
+                break
+            began = resend.due_at
+        return began
 
     def chain(self, run_id: str) -> list[str]:
         """The runs that resends link to this one, oldest first."""

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple
 
-from watchdogd.core.action_log import ActionLog, ActionName
+from watchdogd.core.action_log import ActionLog, ActionName, Via
+from watchdogd.core.attachment import Attachment, Presence, State
 from watchdogd.core.budgets import Budget, run_budget
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Evidence, Owner, Program, Sighting
-from watchdogd.core.settings import PolicyKey, RunSettings
+from watchdogd.core.settings import PolicyKey, Resend, RunSettings
 from watchdogd.core.shells import Shells, unseen
 
 
@@ -53,6 +54,49 @@ class Case(NamedTuple):
     shells: Shells | None = None
     """None if they were not looked at."""
     sighting: Sighting | None = None
+    attachment: Attachment | None = None
+    """The record of the run, or of an earlier one that our own resends link to it."""
+    heir: Attachment | None = None
+    """An attached program that has resumed the agent, and is about to send on it."""
+
+    @property
+    def own_attachment(self) -> Attachment | None:
+        """The record, if its program is this run's owner."""
+        attachment, resend = self.attachment, self.log.resend_behind(self.run.run_id)
+        is_listed = attachment is not None and self.run.run_id in attachment.run_ids
+        return attachment if is_listed or (resend and resend.via is Via.PROGRAM) else None
+
+    @property
+    def in_hand(self) -> Attachment | None:
+        """The record, if its program still waits for this run and so can act on it for us."""
+        attachment = self.attachment
+        if attachment is None or attachment.run_in_hand != self.run.run_id:
+            return None
+        is_lost = attachment.presence is Presence.SILENT and self.now > self.answer_due_at
+        return None if is_lost else attachment
+
+    @property
+    def answer_due_at(self) -> float:
+        """An attached program that has not answered by then is treated as any other."""
+        budget = self.budget.seconds if self.budget else 0.0
+        return self.run.last_owner_activity + budget + self.settings.budgets.slow_call
+
+    @property
+    def is_held_back(self) -> bool:
+        """Its attached program has not been told that it ended."""
+        return self.in_hand is not None and self.in_hand.state is State.HELD
+
+    @property
+    def can_be_changed(self) -> bool:
+        """By our bridge, or by an attached program, which can write to any store of its own."""
+        has_helper = self.in_hand or (self.heir and self.owner_gone)
+        return self.store.abilities.takes_outside_writes or bool(has_helper)
+
+    @property
+    def resend_settings(self) -> Resend:
+        """For a resend by our own bridge."""
+        configured = self.settings.resend
+        return self.attachment.recorded.narrowed_by(configured) if self.attachment else configured
 
     @property
     def silence(self) -> float:
@@ -61,6 +105,8 @@ class Case(NamedTuple):
     @property
     def budget(self) -> Budget | None:
         shells = self.shells or unseen(self.run)
+        if self.heir and self.owner_gone and self.run.active:
+            return Budget(0.0, "orphaned", "its program is gone, and another waits for the agent")
         return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
 
     @property
@@ -69,7 +115,7 @@ class Case(NamedTuple):
 
     @property
     def recent(self) -> bool:
-        return self.run.ended_within(self.lookback, self.now)
+        return self.run.ended_within(self.lookback, self.now) or self.is_held_back
 
     @property
     def owner_gone(self) -> bool:

@@ -15,6 +15,7 @@ class Judgement(NamedTuple):
     """The runs in scope that are active, recent or followed."""
     findings: Sequence[Finding]
     outage: Outage | None
+    failed_in_outages: frozenset[str] = frozenset()
 
     def case(self, run_id: str) -> Case | None:
         return next((case for case in self.cases if case.run.run_id == run_id), None)

@@ -42,6 +42,9 @@ class Run(NamedTuple):
     turn: int = 1
     is_latest: bool = True
     has_checkpoint: bool = False
+    """Its agent has one, which may be from an earlier turn."""
+    saved_checkpoint: bool = False
+    """This run has saved one, and so the agent knows what it was asked."""
     model: str | None = None
     model_params: str | None = None
     error: str | None = None
@@ -57,6 +60,8 @@ class Run(NamedTuple):
     """`updated_at` as the store spells it."""
     changed_after: float = 0.0
     """We saw the run change after this time, whatever its writer's clock says."""
+    unstored_activity_at: float = 0.0
+    """As its attached program tells it: a subagent's progress, or the SDK's reconnecting."""
 
     @property
     def active(self) -> bool:
@@ -83,7 +88,8 @@ class Run(NamedTuple):
 
     @property
     def last_activity(self) -> float:
-        return max(self.updated_at, self.trace.last_at or 0.0, self.changed_after)
+        stored = max(self.updated_at, self.trace.last_at or 0.0, self.changed_after)
+        return max(stored, self.unstored_activity_at)
 
     @property
     def last_owner_activity(self) -> float:

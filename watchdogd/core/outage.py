@@ -2,8 +2,8 @@
 
 import re
 import zlib
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from watchdogd.core.error_classes import ErrorClass, classify
@@ -46,17 +46,32 @@ def output_since(moment: float, runs: Sequence[Run]) -> bool:
     return any((run.trace.last_output_at or 0.0) > moment for run in runs)
 
 
-def find_outage(runs: Sequence[Run], errors: Errors, lookback: float, now: float) -> Outage | None:
+def _streaks(runs: Sequence[Run]) -> Iterator[Outage | None]:
+    """Latest first: each row of runs that failed alike with no output, and None for other runs."""
     ended = [run for run in runs if run.ended_at is not None and run.trace.seq is not None]
     ended.sort(key=lambda run: run.ended_at or 0.0, reverse=True)
-    if not ended or not ended[0].ended_within(lookback, now):
-        return None
-    gist = _gist(ended[0].failure or "")
-    streak = takewhile(
-        lambda run: _failed_without_output(run) and _gist(run.failure or "") == gist, ended
-    )
-    # By id, so that a copy of a store does not count twice.
-    outage = Outage(tuple({run.run_id: run for run in streak}.values()))
-    if len(outage.runs) < FAILURES or classify(outage.error, errors) is ErrorClass.PERMANENT:
+
+    def likeness(run: Run) -> str | None:
+        return _gist(run.failure or "") if _failed_without_output(run) else None
+
+    for gist, streak in groupby(ended, likeness):
+        # By id, so that a copy of a store does not count twice.
+        yield None if gist is None else Outage(tuple({run.run_id: run for run in streak}.values()))
+
+
+def _is_outage(streak: Outage, errors: Errors) -> bool:
+    is_permanent = classify(streak.error, errors) is ErrorClass.PERMANENT
+    return len(streak.runs) >= FAILURES and not is_permanent
+
+
+def find_outage(runs: Sequence[Run], errors: Errors, lookback: float, now: float) -> Outage | None:
+    outage = next(_streaks(runs), None)
+    if not outage or not _is_outage(outage, errors) or now - outage.last_failure_at > lookback:
         return None
     return None if output_since(outage.last_failure_at, runs) else outage
+
+
+def failed_in_outages(runs: Sequence[Run], errors: Errors) -> frozenset[str]:
+    """The runs of every outage in view, over or not."""
+    outages = (streak for streak in _streaks(runs) if streak and _is_outage(streak, errors))
+    return frozenset(run.run_id for outage in outages for run in outage.runs)

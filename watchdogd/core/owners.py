@@ -97,8 +97,8 @@ class Evidence(NamedTuple):
     is_python: bool = False
     other_work: Work | None = None
     """This and `is_python` are looked up only where ending the owner is in question."""
-    from_ledger: bool = False
-    """The owner is gone by what we did, although other processes may hold the store."""
+    is_proven: bool = False
+    """The owner is gone by our own action or its record, whoever else holds the store."""
 
     @property
     def in_view(self) -> bool:
@@ -187,7 +187,7 @@ def with_own_actions(evidence: Evidence, run: Run, log: ActionLog) -> Evidence:
         why = "watchdogd resent the run, from a bridge that has closed"
     else:
         return evidence
-    return evidence._replace(owner=Owner.GONE, why=why, certain=None, from_ledger=True)
+    return evidence._replace(owner=Owner.GONE, why=why, certain=None, is_proven=True)
 
 
 def may_have_driven(process: Process, run: Run) -> bool:

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action, ActionName
-from watchdogd.core.findings import Cause, Finding, Kind
+from watchdogd.core.action_log import Action, ActionName, Via
+from watchdogd.core.attachment import Attachment
+from watchdogd.core.findings import Case, Cause, Finding, Kind
 from watchdogd.core.model import Status
 
 BATCHED = frozenset({ActionName.CANCEL})
-"""All those of one sweep share a worker."""
+"""All those of one sweep that go the same way share a worker."""
 
 
 class Request(NamedTuple):
@@ -27,6 +28,8 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
         return False
     case = finding.case
+    if case.heir:
+        return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
     # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.
@@ -41,7 +44,7 @@ def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
         return []
     case = finding.case
     wanted = []
-    if case.run.active:
+    if case.run.active or _must_be_released(case, request):
         wanted.append(ActionName.CANCEL)
     elif (
         case.run.status is Status.CANCELLED
@@ -54,14 +57,36 @@ def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
     return wanted
 
 
-def intent(step: ActionName, finding: Finding, request: Request | None, claim: str) -> Action:
-    """The step, as the ledger would record it."""
+def _must_be_released(case: Case, request: Request | None) -> bool:
+    """Whether an attached program still waits for a run that has ended, and should stop."""
+    if case.is_held_back:
+        return request is not None and request.step is ActionName.CANCEL
+    return bool(case.in_hand) and case.run.status is Status.CANCELLED and case.owner_blocked
+
+
+def helper(step: ActionName, case: Case) -> Attachment | None:
+    """The attached program that takes the step for us. Without one, our own bridge does."""
+    if step is ActionName.TERMINATE:
+        return None
+    frees_agent = step is ActionName.CANCEL and case.owner_gone
+    return case.heir if frees_agent and case.heir else case.in_hand
+
+
+def is_outage_try(case: Case, outage: bool) -> bool:
+    """A resend of this run would only test the service, and uses no attempt."""
+    return outage and case.in_hand is not None and case.run.status is Status.ERROR
+
+
+def intent(step: ActionName, finding: Finding, request: Request | None, outage: bool) -> Action:
+    """The step, as the ledger would record it, but for its claim."""
     case = finding.case
-    run, log = case.run, case.log
+    run, log, program = case.run, case.log, helper(step, case)
     # Our own bridge drove a resent run, so whoever else holds the store is not its owner.
-    owner = None if log.resend_behind(run.run_id) else case.evidence.certain
+    is_ours = log.resend_behind(run.run_id) and not case.own_attachment
+    owner = None if is_ours else case.evidence.certain
     if finding.program:
         owner = finding.program.members[0]
+    uses_attempt = not is_outage_try(case, outage)
     is_resend = step is ActionName.RESEND
     return Action(
         run_id=run.run_id,
@@ -74,8 +99,8 @@ def intent(step: ActionName, finding: Finding, request: Request | None, claim: s
         due_at=finding.due_at or case.now,
         by_hand=request is not None,
         owes_resend=wants_resend(finding, request) and not (request and is_resend),
-        depth=log.attempts_used(run.run_id) + 1 if is_resend else 0,
+        depth=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
         beside_owner=not case.owner_gone,
-        owner=owner.identity if owner else None,
-        claim=claim,
+        owner=program.program if program else owner.identity if owner else None,
+        via=Via.PROGRAM if program else Via.BRIDGE,
     )

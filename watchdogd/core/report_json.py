@@ -6,7 +6,7 @@ These names are a contract: add to them, never change them.
 from datetime import datetime
 from typing import Any
 
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.core.action_log import ActionName, Outcome, Via
 from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
 from watchdogd.core.holds import HoldCode
@@ -41,6 +41,8 @@ def healthy_json(run: RunReport) -> Json:
 
 def action_json(action: ActionReport) -> Json:
     names = ["name", "outcome", "hold", "reason", "id", "run_id"]
+    if action.name is not ActionName.TERMINATE:
+        names += ["via"]
     if action.name is ActionName.CANCEL:
         names += ["owner_released"]
     if action.name is ActionName.RESEND:
@@ -93,7 +95,9 @@ def _parse_run(stored: Json) -> RunReport:
         CallReport(call["call_id"], call["name"], _time(call["since"]), call["summary"])
         for call in stored["open_calls"]
     )
-    return RunReport(*(stored[name] for name in RunReport._fields))._replace(
+    return RunReport(
+        **{name: stored[name] for name in RunReport._fields if name in stored}
+    )._replace(
         status=Status(stored["status"]),
         owner=Owner(stored["owner"]),
         open_calls=tuple(calls),
@@ -106,6 +110,7 @@ def _parse_action(stored: Json) -> ActionReport:
     return ActionReport(**plain)._replace(
         name=ActionName(stored["name"]),
         outcome=Outcome(stored["outcome"]),
+        via=Via(stored.get("via", Via.BRIDGE)),
         hold=stored["hold"] and HoldCode(stored["hold"]),
         until=_time(stored["until"]) if "until" in stored else None,
     )

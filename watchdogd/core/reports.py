@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome
+from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Via
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.gate import Decision
@@ -41,6 +41,7 @@ class RunReport(NamedTuple):
     open_calls: tuple[CallReport, ...]
     error: str | None
     error_class: ErrorClass | None
+    attached: bool = False
 
     @property
     def seconds_left(self) -> float | None:
@@ -68,6 +69,7 @@ class ActionReport(NamedTuple):
     new_run_id: str | None = None
     new_run_status: str | None = None
     new_run_result: str | None = None
+    via: Via = Via.BRIDGE
 
 
 class FindingReport(NamedTuple):
@@ -160,6 +162,7 @@ def report_run(case: Case, secrets: Sequence[str]) -> RunReport:
         ),
         error=run.failure and scrub(run.failure, secrets),
         error_class=case.error_class if run.status is Status.ERROR else None,
+        attached=case.own_attachment is not None,
     )
 
 
@@ -199,6 +202,7 @@ def report_action(action: Action) -> ActionReport:
         new_run_id=action.new_run_id,
         new_run_status=action.new_run_status,
         new_run_result=action.new_run_result,
+        via=action.via,
     )
 
 
@@ -218,6 +222,7 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
             hold=hold.code,
             until=hold.until,
             attempt=intent.depth,
+            via=intent.via,
         )
         for _, intent, hold in decisions
         if hold

@@ -101,12 +101,12 @@ class Policy:
 
 @dataclass(frozen=True)
 class Resend:
-    """The SDK forgets an agent's restrictions, so repeat them here."""
+    """The SDK forgets an agent's restrictions, so repeat them here, or attach its program."""
 
     tools: Literal["all"] | tuple[str, ...] | None = key(
         None,
         values.tools,
-        'or "all"; no default, and a resend needs it',
+        'or "all"; needed for programs that are not attached',
         '["read", "edit", "shell"]',
     )
     disallowed_tools: tuple[str, ...] = key((), values.tool_names)
@@ -147,6 +147,7 @@ class Resend:
         30 * MINUTE, duration, "the waits after capacity errors add up to this"
     )
     cooldown: float = key(10 * MINUTE, duration, "between resends during an outage")
+    outage_wait: float = key(HOUR, duration, "an attached run waits this long for an outage to end")
     max_duration: float = key(HOUR, positive_duration, "a resent run is cancelled at this age")
     concurrency: int = key(2, values.whole_number(1), "resent runs at once")
 

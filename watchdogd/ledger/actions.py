@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Result
+from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Result, Via
 from watchdogd.core.report_json import finding_json, parse_finding
 from watchdogd.core.reports import FindingReport
 from watchdogd.ledger.file import ANY_OF, LedgerFile, Row
@@ -137,5 +137,6 @@ def _action(row: Row) -> Action:
     for name in ("by_hand", "owes_resend", "beside_owner", "committed", "owner_released"):
         known[name] = None if known[name] is None else bool(known[name])
     known["store"], known["name"] = os.fsdecode(known["store"]), ActionName(known["name"])
+    known["via"] = Via(known.get("via", Via.BRIDGE))
     known["outcome"] = known["outcome"] and Outcome(known["outcome"])
     return Action(**known)

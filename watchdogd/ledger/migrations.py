@@ -55,6 +55,7 @@ def m002_observations_outbox_indexes(db: sqlite_utils.Database) -> None:
     owed = {"receiver": str, "run_id": str, "event": str, "expires_at": float, "tries": int}
     db.table("outbox").create({"id": int, **owed}, pk="id")
     db.table("outbox").create_index(["receiver", "run_id"])
+    db.table("actions").add_column("via", str, not_null_default="bridge")
     db.table("events").create_index(["run_id"])
     db.table("actions").create_index(["closed_at"])
     db.table("actions").create_index(["new_run_id"])

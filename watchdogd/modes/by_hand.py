@@ -15,7 +15,8 @@ from watchdogd.core.owners import Sighting
 from watchdogd.core.plan import Request
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
-from watchdogd.stores.fleet import Fleet
+from watchdogd.owners.attached.programs import Programs
+from watchdogd.owners.attached.records import fleet_of
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 
@@ -23,13 +24,18 @@ from watchdogd.sweep.sweeper import Sweeper
 def by_hand(
     sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
 ) -> Scan:
-    source, row = Fleet(settings.stores).find(request.run_id, time.time())
+    fleet = fleet_of(settings)
+    source, row = fleet.find(request.run_id, time.time())
+    # An attached program knows a chain by its first run.
+    record = Programs(settings.state_dir).look().by_run.get(row.run_id)
+    if record and record.run_in_hand:
+        source, row = fleet.find(record.run_in_hand, time.time())
     request = request._replace(run_id=row.run_id)
     scope = Scope(
-        replace(settings, stores=(source.path,), workspaces=()),
+        replace(settings, stores=(source.path,), workspaces=(), finds_attached_stores=False),
         records=True,
         adopts=False,
-        includes=lambda store, run: run.run_id == row.run_id,
+        includes=lambda store, run, record: run.run_id == row.run_id,
         pinned={source.path: frozenset({row.run_id})},
     )
     if request.cwd and (case := sweeper.look(scope, time.time()).case(row.run_id)):
@@ -58,13 +64,13 @@ def _supply_cwd(sweeper: Sweeper, case: Case, cwd: str) -> None:
 
 
 def _require_reason(case: Case, finding: Finding | None, request: Request) -> None:
-    if request.step is ActionName.RESEND and (
-        mistakes := config.resend_mistakes(case.settings.resend)
-    ):
+    is_our_resend = request.step is ActionName.RESEND and not case.in_hand
+    if is_our_resend and (mistakes := config.resend_mistakes(case.resend_settings)):
         raise ConfigError(mistakes)
     name, status = short(request.run_id), case.run.status
     more_to_do = finding and finding.kind is Kind.INTERRUPTED_RUN and plan.steps(finding, request)
-    if request.step is ActionName.CANCEL and not case.run.active and not more_to_do:
+    has_ended = not case.run.active and not case.is_held_back
+    if request.step is ActionName.CANCEL and has_ended and not more_to_do:
         raise UsageError(f"{name} has already ended, as {status}; there is nothing to cancel.")
     if request.step is ActionName.RESEND and case.run.work_is_done and not request.even_if_healthy:
         raise UsageError(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action, Outcome
+from watchdogd.core.action_log import Action, Outcome, Via
 from watchdogd.core.findings import Kind
 from watchdogd.core.holds import Hold, HoldCode
 from watchdogd.core.model import Status
@@ -150,5 +150,7 @@ def _exit_status(stores: list[ScannedStore], last: Sweep, own: list[Action]) -> 
         or any(hold.code in (HoldCode.READ_ONLY, HoldCode.LEDGER) for hold in last.holds)
     ):
         return 3
-    unfinished = any(a.new_run_id and a.new_run_status != Status.FINISHED for a in own)
+    # A run that its own program has resent is not ours to see through.
+    watched = (a for a in own if a.new_run_id and (a.via is Via.BRIDGE or a.new_run_status))
+    unfinished = any(action.new_run_status != Status.FINISHED for action in watched)
     return int(unfinished or any(report.is_problem for report in last.reports))

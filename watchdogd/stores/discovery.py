@@ -8,6 +8,8 @@ import os
 import re
 import stat
 from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 INDEX, JSONL_RUNS = "index.db", "runs.ndjson"
@@ -48,6 +50,7 @@ class Discovery:
         self._rota: deque[str] = deque()
         self._lively: list[str] = []
         self._named: dict[str, bool] = {}
+        self._identities: set[object] = set()
 
     def look(self, now: float, *, everywhere: bool = False) -> bool:
         """Bring `stores` up to date. False if nothing can have changed."""
@@ -61,6 +64,16 @@ class Discovery:
             self._folders.pop(path, None)
         self._walk(now)
         return True
+
+    def others_among(self, paths: Iterable[str]) -> list[str]:
+        """Those of these stores that exist, and that were not found, under any spelling."""
+        others: dict[object, str] = {}
+        for path in sorted(filter(os.path.exists, paths)):
+            folder, name = (path, JSONL_RUNS) if os.path.isdir(path) else os.path.split(path)
+            with suppress(OSError):
+                info = os.stat(folder)
+                others.setdefault(((info.st_dev, info.st_ino), name), path)
+        return [path for identity, path in others.items() if identity not in self._identities]
 
     def _changed(self, path: str) -> bool:
         known = self._folders.get(path)
@@ -92,7 +105,7 @@ class Discovery:
                 found.setdefault(identity, path)
             if not stores and len(self.errors) == errors:
                 self.empty_roots.append(root)
-        self.stores = sorted(found.values())
+        self.stores, self._identities = sorted(found.values()), set(found)
         # A store's own folder changes whenever a program opens it, and its reader watches it.
         searched = {path: f for path, f in self._folders.items() if f.children or not f.stores}
         waiting = [path for path in self._rota if path in searched]

@@ -21,12 +21,17 @@ def source_at(path: str) -> Source:
 class Fleet:
     def __init__(self, roots: tuple[str, ...]) -> None:
         self.discovery = Discovery(roots)
+        self.also: frozenset[str] = frozenset()
+        """Stores to read wherever they are. One that does not exist here is left out."""
         self.sources: dict[str, Source] = {}
+        self._added: frozenset[str] = frozenset()
 
     def discover(self, now: float, *, everywhere: bool = False) -> None:
-        if self.discovery.look(now, everywhere=everywhere):
-            known = self.sources
-            self.sources = {p: known.get(p) or source_at(p) for p in self.discovery.stores}
+        has_changed = self.discovery.look(now, everywhere=everywhere)
+        if has_changed or everywhere or self.also != self._added:
+            known, self._added = self.sources, self.also
+            paths = [*self.discovery.stores, *self.discovery.others_among(self.also)]
+            self.sources = {path: known.get(path) or source_at(path) for path in paths}
 
     def read(
         self, now: float, interest: Interest, followed: Mapping[str, frozenset[str]]

@@ -111,6 +111,8 @@ class JsonlSource(Source):
                     turn=_turn(run),
                     is_latest=_turn(run) == latest[agent_id],
                     has_checkpoint=bool(agent.get("latestCheckpoint")),
+                    saved_checkpoint=run.get("latestCheckpointRef")
+                    not in (None, run.get("startCheckpointRef")),
                     model=model.get("id"),
                     model_params=None,
                     error=error.get("message") if isinstance(error, dict) else error,

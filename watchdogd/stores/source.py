@@ -60,6 +60,7 @@ class Row(NamedTuple):
     turn: object
     is_latest: bool
     has_checkpoint: bool
+    saved_checkpoint: bool
     model: object
     model_params: object
     error: object
@@ -143,6 +144,7 @@ class Reading:
             turn=row.turn if isinstance(row.turn, int) else 0,
             is_latest=row.is_latest,
             has_checkpoint=row.has_checkpoint,
+            saved_checkpoint=row.saved_checkpoint,
             model=string(row.model) or None,
             model_params=string(row.model_params) or None,
             error=string(row.error) or None,

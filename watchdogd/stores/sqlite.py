@@ -103,6 +103,8 @@ def _rows(db: Connection, where: str, values: dict[str, Any]) -> list[tuple[int,
             {r("status")}, r.{turn},
             NOT EXISTS (SELECT 1 FROM runs n WHERE n.agent_id = r.agent_id AND n.{turn} > r.{turn}),
             ifnull({a("latest_checkpoint_ref_json")}, 'null') NOT IN ('null', ''),
+            ifnull({r("latest_checkpoint_ref_json")}, '')
+                NOT IN ('null', '', ifnull({r("start_checkpoint_ref_json")}, '')),
             {r("model")}, {r("model_params_json")}, {r("error_code")}, {r("result")},
             ifnull({r("started_at")}, {r("created_at")}), {r("updated_at")},
             coalesce({r("cancelled_at")}, {r("expired_at")}, {r("finished_at")}),

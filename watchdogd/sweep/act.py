@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from watchdogd.actions import results
 from watchdogd.actions.order import Assignment, Order
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName
+from watchdogd.core.action_log import Action, ActionName, Via
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.findings import Finding, Kind
 from watchdogd.core.gate import Decision
@@ -134,15 +134,19 @@ def _order(action: Action, finding: Finding, settings: Settings) -> Order:
         action.by_hand and action.name is ActionName.CANCEL and finding.kind is not Kind.STUCK_RUN
     )
     api_key = settings.api_keys.get(case.settings.resend.api_key_file, "")
+    needs_key = action.name is ActionName.RESEND and action.via is Via.BRIDGE
+    is_watched = case.in_hand and case.run.active and not regardless
     return Order(
         action=action,
         workspace=case.run.workspace,
         cwd=case.run.program_cwd,
         fingerprint=None if regardless else case.run.fingerprint,
         evidence=case.evidence,
-        settings=case.settings,
+        settings=case.settings._replace(resend=case.resend_settings),
         program=finding.program,
-        api_key=api_key if action.name is ActionName.RESEND else "",
+        api_key=api_key if needs_key else "",
+        recorded=case.attachment.recorded if case.attachment else None,
+        pulses=case.in_hand.pulses if case.in_hand and is_watched else None,
     )
 
 

@@ -4,13 +4,15 @@ import os
 from collections import Counter
 
 from watchdogd.core import plan
-from watchdogd.core.action_log import ActionName
+from watchdogd.core.action_log import ActionName, Via
 from watchdogd.core.findings import Finding, Kind
-from watchdogd.core.gate import Decision, Facts, Situation, gate
+from watchdogd.core.gate import Decision, gate
+from watchdogd.core.gate.inputs import Facts, Situation
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.plan import Request
 from watchdogd.ledger import claims
+from watchdogd.owners import bridges
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.owners.shells import surviving_shell
 from watchdogd.stores.discovery import INDEX
@@ -24,7 +26,7 @@ def decide(
 ) -> list[Decision]:
     """Each decision counts towards the limits on those that follow it."""
     findings, decisions = judgement.findings, []
-    batches = {name: claims.new_name() for name in plan.BATCHED}
+    batches = {(name, via): claims.new_name() for name in plan.BATCHED for via in Via}
     stores = judgement.stores if findings else ()
     copies = Counter(run.run_id for store in stores for run in store.runs)
     # A run that we have cancelled is finished with before another is begun on.
@@ -34,9 +36,9 @@ def decide(
         steps = plan.steps(finding, asked)
         if not steps:
             continue
+        intents = [plan.intent(step, finding, asked, situation.outage) for step in steps]
         intents = [
-            plan.intent(step, finding, asked, batches.get(step) or claims.new_name())
-            for step in steps
+            i._replace(claim=batches.get((i.name, i.via)) or claims.new_name()) for i in intents
         ]
         found_at = snapshot.found_at.get(judgement.reported_id(finding), finding.case.now)
         facts = _facts(finding, steps, asked, found_at, copies[run_id], snapshot.processes)
@@ -67,6 +69,7 @@ def _facts(
     case = finding.case
     store, workspace = os.path.realpath(case.store.path), case.run.folder
     may_resend = ActionName.RESEND in steps and case.owner_gone
+    attached = case.in_hand.process if case.in_hand else None
     try:
         ours = os.stat(store).st_uid == os.geteuid()
     except OSError:
@@ -81,4 +84,5 @@ def _facts(
         workspace_exists=os.path.isabs(workspace) and os.path.isdir(workspace),
         workspace_is_writable="\0" not in workspace and os.access(workspace, os.W_OK),
         surviving_shell=surviving_shell(case, processes) if may_resend else None,
+        program_is_abandoned=attached is not None and bridges.is_abandoned(attached),
     )

@@ -6,9 +6,10 @@ from watchdogd.core import rules
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.model import Status
-from watchdogd.core.outage import Outage, find_outage
+from watchdogd.core.outage import failed_in_outages, find_outage
 from watchdogd.core.owners import UNOBSERVED
 from watchdogd.core.plan import Request
+from watchdogd.owners.attached.programs import Attached
 from watchdogd.sweep.observe import Observer
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
@@ -22,11 +23,11 @@ class Judge:
 
     def judge(self, snapshot: Snapshot, scope: Scope) -> Judgement:
         cases = self._cases(snapshot, scope)
-        findings = _still_stuck(self._findings(cases, snapshot), snapshot)
+        findings = _still_stuck(self._findings(cases, snapshot, scope), snapshot)
         if scope.request and scope.request.even_if_healthy:
             findings = _with_requested(findings, cases, scope.request)
-        outage = _outage(snapshot, scope)
-        judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, outage)
+        judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None)
+        judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
             case = self._observer.with_other_work(finding.case, snapshot, finding.program)
             return judgement._replace(findings=[*findings, finding._replace(case=case)])
@@ -47,14 +48,21 @@ class Judge:
             )
             for store, run in snapshot.runs
         ]
+        if snapshot.attached.all:
+            cases = [_with_records(case, snapshot.attached) for case in cases]
         # A look at its owner may show that a relative workspace is out of scope after all.
         observed = self._observer.observed(cases, snapshot, scope)
         return [case for case in observed if settings.admits(case.run.folder)]
 
-    def _findings(self, cases: list[Case], snapshot: Snapshot) -> list[Finding]:
+    def _findings(self, cases: list[Case], snapshot: Snapshot, scope: Scope) -> list[Finding]:
         """Oldest first. A bridge that lingers is named once, for its latest run."""
         findings, named_bridges = [], set()
-        in_scope = (case for case in cases if snapshot.in_scope(case.store, case.run))
+        in_scope = (
+            case
+            for case in cases
+            if snapshot.in_scope(case.store, case.run)
+            or (case.owner_gone and scope.is_ours(case.heir))
+        )
         observed = (case for case in in_scope if case.evidence is not UNOBSERVED)
         for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
             finding, bridge = rules.judge(case), case.evidence.abandoned_bridge
@@ -85,11 +93,22 @@ def _still_stuck(findings: list[Finding], snapshot: Snapshot) -> list[Finding]:
     return [f for f in findings if f.kind is not Kind.STUCK_RUN or not has_moved(f.case)]
 
 
-def _outage(snapshot: Snapshot, scope: Scope) -> Outage | None:
+def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Judgement:
     if not any(run.status is Status.ERROR for _, run in snapshot.runs):
-        return None
+        return judgement
     runs = [run for store in snapshot.stores for run in store.runs if snapshot.in_scope(store, run)]
-    return find_outage(runs, scope.settings.general.errors, scope.settings.lookback, snapshot.now)
+    errors = scope.settings.general.errors
+    return judgement._replace(
+        outage=find_outage(runs, errors, scope.settings.lookback, snapshot.now),
+        failed_in_outages=failed_in_outages(runs, errors),
+    )
+
+
+def _with_records(case: Case, attached: Attached) -> Case:
+    run = case.run
+    case = case._replace(attachment=attached.of_chain(case.log.chain(run.run_id)))
+    heir = attached.heirs.get(run.agent_id)
+    return case._replace(heir=heir) if run.is_latest and not case.in_hand else case
 
 
 def _with_requested(findings: list[Finding], cases: list[Case], request: Request) -> list[Finding]:

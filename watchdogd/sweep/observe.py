@@ -1,12 +1,16 @@
 """Looking at the processes around a run, where that could change what is found."""
 
+import math
+
 from watchdogd.core import rules
+from watchdogd.core.attachment import State, with_attachment
 from watchdogd.core.findings import Case
 from watchdogd.core.owners import (
     Evidence,
     Owner,
     Process,
     Program,
+    Work,
     with_own_actions,
     with_sighting,
 )
@@ -63,6 +67,8 @@ class Observer:
         if _is_asked_about(case, scope) or self._sightings.would_help(case):
             return True
         case = _without_shells(case)
+        if case.run.active and case.in_hand:
+            return rules.judge(case._replace(evidence=Evidence(Owner.ALIVE, ""))) is not None
         return any(rules.judge(case._replace(evidence=supposed)) for supposed in _SUPPOSED)
 
     def _with_owner(self, case: Case, seen: Evidence, snapshot: Snapshot, scope: Scope) -> Case:
@@ -74,6 +80,8 @@ class Observer:
                 run=run, settings=settings.for_workspace(run.folder), sighting=sighting
             )
         seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
+        if record := case.own_attachment:
+            seen = with_attachment(seen, record)
         case = case._replace(evidence=seen)
         if not case.run.active or case.owner_gone:
             return case
@@ -102,5 +110,10 @@ class Observer:
         work = self._workloads.other_work(
             candidates, case.run.run_id, linger, case.now, unheld, program
         )
+        for record in snapshot.attached.all:
+            # Its store shows such a run as ended, but it waits for a resend.
+            held = record.run_in_hand if record.state is State.HELD else None
+            if held and record.process and record.pid in {each.pid for each in candidates}:
+                work = Work(record.pid, held, math.inf)
         is_python = any(bridges.is_bridge(root.pid) for root in roots)
         return case._replace(evidence=evidence._replace(other_work=work, is_python=is_python))

@@ -1,15 +1,18 @@
-"""The first stage: the ledger, and then the stores."""
+"""The first stage: the ledger, then the attached programs, and then the stores."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from watchdogd.core.action_log import ActionLog
-from watchdogd.core.gate import CAP_WINDOW, RECOVERY
+from watchdogd.core.action_log import ActionLog, Via
+from watchdogd.core.attachment import State
+from watchdogd.core.gate.pacing import CAP_WINDOW
+from watchdogd.core.gate.safety import RECOVERY
 from watchdogd.core.lifecycle import Standing
 from watchdogd.core.model import Run, Store
 from watchdogd.core.reports import FindingReport
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
+from watchdogd.owners.attached.programs import Attached, Programs
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.source import Interest
@@ -29,6 +32,9 @@ class Snapshot(NamedTuple):
     runs: list[tuple[Store, Run]]
     """Those in scope that are active, recent or followed, and any that the scope pins."""
     in_scope: Callable[[Store, Run], bool]
+    watches: Callable[[str], bool]
+    """Whether the store at that path is one that we read, or would if it were there."""
+    attached: Attached
     fleet: Fleet
     processes: ProcessTable
 
@@ -39,7 +45,12 @@ class Reader:
     def __init__(self, ledger: Ledger, sightings: Sightings) -> None:
         self._ledger = ledger
         self._sightings = sightings
+        self._programs = Programs(ledger.state_dir)
+        self._attached_stores: dict[str, float] = {}
+        """Each with when a record last named it."""
         self._fleet = Fleet(())
+        self.stores: list[Store] = []
+        """As they were last read."""
         self._current = self._log = ActionLog()
         self._found_at: dict[str, float] = {}
         self._has_adopted = False
@@ -66,20 +77,36 @@ class Reader:
         if not trouble.error:
             with trouble.noted():
                 self._read_ledger(scope, now)
-                standing = {**self._adopted(scope), **standing}
-        stores, runs = self._read_stores(scope, now)
+        attached = self._programs.look()
+        also = self._stores_of(attached, scope, now)
+
+        def watches(store: str) -> bool:
+            return store in also or scope.watches(store)
+
+        if not trouble.error:
+            with trouble.noted():
+                standing = {**self._adopted(scope, watches), **standing}
+        stores, runs = self._read_stores(scope, attached, also, now)
         if not trouble.error:
             with trouble.noted():
                 self._read_about([run.run_id for _, run in runs])
         log = self._log
 
         def in_scope(store: Store, run: Run) -> bool:
+            if not scope.settings.admits(run.folder):
+                return False
+            if scope.includes is None or scope.includes(
+                store, run, attached.by_run.get(run.run_id)
+            ):
+                return True
             resend = log.resend_behind(run.run_id)
-            if scope.includes is None or (resend and resend.id in own_actions):
-                return scope.settings.admits(run.folder)
-            return scope.settings.admits(run.folder) and scope.includes(store, run)
+            return resend is not None and resend.id in own_actions
 
-        placed = ((store, self._sightings.placed(run, log)) for store, run in runs)
+        def is_wanted(store: Store, run: Run) -> bool:
+            blocks_us = run.active and scope.is_ours(attached.heirs.get(run.agent_id))
+            return in_scope(store, run) or scope.pins(store, run) or blocks_us
+
+        placed = ((store, self._completed(run, attached, now)) for store, run in runs)
         return Snapshot(
             now=now,
             log=log,
@@ -87,11 +114,32 @@ class Reader:
             found_at={name: each.found_at for name, each in standing.items()} | self._found_at,
             clock_stepped_at=self._clock_stepped_at,
             stores=stores,
-            runs=[each for each in placed if in_scope(*each) or scope.pins(*each)],
+            runs=[(store, run) for store, run in placed if is_wanted(store, run)],
             in_scope=in_scope,
+            watches=watches,
+            attached=attached,
             fleet=self._fleet,
             processes=ProcessTable(),
         )
+
+    def _completed(self, run: Run, attached: Attached, now: float) -> Run:
+        """With what its store does not say of it."""
+        record = attached.of_chain(self._log.chain(run.run_id)) if attached.all else None
+        if record and run.folder_is_unknown:
+            run = run._replace(program_cwd=record.cwd)
+        if record and run.active and record.run_in_hand == run.run_id:
+            run = run._replace(unstored_activity_at=min(record.active_at, now))
+        return self._sightings.placed(run, self._log)
+
+    def _stores_of(self, attached: Attached, scope: Scope, now: float) -> frozenset[str]:
+        """A record goes when its run finishes, and its store stays of interest for `lookback`."""
+        named = {record.store for record in attached.all if scope.takes_store_of(record)}
+        if scope.settings.finds_attached_stores and scope.adopts:
+            named |= {action.store for action in self._current.actions if action.via is Via.PROGRAM}
+        since = now - scope.settings.lookback
+        kept = {path: at for path, at in self._attached_stores.items() if at >= since}
+        self._attached_stores = kept | dict.fromkeys(named, now)
+        return frozenset(self._attached_stores)
 
     def _read_ledger(self, scope: Scope, now: float) -> None:
         ledger, settings = self._ledger, scope.settings
@@ -109,24 +157,31 @@ class Reader:
         if self._step_is_saved and 0 < stepped_at < now + RECOVERY:
             self._clock_stepped_at = stepped_at
 
-    def _adopted(self, scope: Scope) -> dict[str, Standing]:
+    def _adopted(self, scope: Scope, watches: Callable[[str], bool]) -> dict[str, Standing]:
         """Only at the start, or two watchdogds would keep resolving each other's findings."""
         if self._has_adopted or not scope.adopts:
             return {}
         left = self._ledger.findings.standing()
         self._has_adopted = True
-        return {each.finding.id: each for each in left if _is_in(scope, each.finding)}
+        return {each.finding.id: each for each in left if _is_in(scope, watches, each.finding)}
 
-    def _read_stores(self, scope: Scope, now: float) -> tuple[list[Store], list[tuple[Store, Run]]]:
+    def _read_stores(
+        self, scope: Scope, attached: Attached, also: frozenset[str], now: float
+    ) -> tuple[list[Store], list[tuple[Store, Run]]]:
         lookback = scope.settings.lookback
         if self._fleet.discovery.roots != scope.settings.stores:
             self._fleet = Fleet(scope.settings.stores)
+        self._fleet.also = also
         followed = self._current.followed()
+        if held := {each.run_in_hand for each in attached.all if each.state is State.HELD}:
+            for store in self.stores:
+                if own := {run.run_id for run in store.runs} & held:
+                    followed[store.path] = followed.get(store.path, frozenset()) | own
         for path, run_ids in scope.pinned.items():
             followed[path] = followed.get(path, frozenset()) | run_ids
         interest = Interest(lookback, in_full=scope.thorough, notices_after=scope.notices_after)
-        stores, lively = self._fleet.read(now, interest, followed)
-        return stores, [
+        self.stores, lively = self._fleet.read(now, interest, followed)
+        return self.stores, [
             (store, run)
             for store in lively
             for run in store.runs
@@ -144,7 +199,7 @@ class Reader:
         self._sightings.recall(link for run_id in run_ids for link in log.chain(run_id))
 
 
-def _is_in(scope: Scope, finding: FindingReport) -> bool:
+def _is_in(scope: Scope, watches: Callable[[str], bool], finding: FindingReport) -> bool:
     if finding.run is None:
         return not scope.settings.workspaces
-    return scope.watches(finding.run.store) and scope.settings.admits(finding.run.workspace)
+    return watches(finding.run.store) and scope.settings.admits(finding.run.workspace)

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.attachment import Attachment
 from watchdogd.core.findings import Finding
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.model import Run, Store
@@ -19,7 +20,7 @@ class Scope(NamedTuple):
     """Without it the ledger is only read, and so nothing can be done."""
     adopts: bool = True
     """Take over the findings and outcomes that earlier processes left in these stores."""
-    includes: Callable[[Store, Run], bool] | None = None
+    includes: Callable[[Store, Run, Attachment | None], bool] | None = None
     """Narrows the sweep to these runs, and those that this process has resent."""
     pinned: Mapping[str, frozenset[str]] = MappingProxyType({})
     """By store: runs to read however old they are, with a look at their owners."""
@@ -30,6 +31,8 @@ class Scope(NamedTuple):
     request: Request | None = None
     scan_began_with: frozenset[str] | None = None
     """In a scan's later sweeps: the runs that had a finding in its first."""
+    mark: str | None = None
+    """Under `watchdogd run`: what the records of its program carry."""
     program_rule: Callable[[Judgement], Finding | None] | None = None
     """Under `watchdogd run`: why its program should be ended, if it should."""
 
@@ -43,6 +46,13 @@ class Scope(NamedTuple):
             is_under(store, root) or os.path.dirname(os.path.realpath(root)) == store
             for root in self.settings.stores
         )
+
+    def takes_store_of(self, record: Attachment) -> bool:
+        return record.mark == self.mark if self.mark else self.settings.finds_attached_stores
+
+    def is_ours(self, heir: Attachment | None) -> bool:
+        """Whether the program of this `run` has resumed an agent that another one left."""
+        return heir is not None and self.mark is not None and heir.mark == self.mark
 
     def pins(self, store: Store, run: Run) -> bool:
         return run.run_id in self.pinned.get(store.path, ())

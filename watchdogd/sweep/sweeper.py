@@ -10,14 +10,17 @@ from typing import NamedTuple
 from watchdogd.config.settings import Settings
 from watchdogd.core.action_log import Action
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.gate import Decision, Situation
+from watchdogd.core.gate import Decision
+from watchdogd.core.gate.inputs import Situation
 from watchdogd.core.holds import Hold
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.lifecycle import Moment, Standing
 from watchdogd.core.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
+from watchdogd.owners.attached.tidy import tidy
 from watchdogd.sweep.act import Actor
+from watchdogd.sweep.answer import Answerer
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.judge import Judge
 from watchdogd.sweep.read import Reader, Snapshot
@@ -62,12 +65,14 @@ class Sweeper:
         self.reader = Reader(self.ledger, self.sightings)
         self._judge = Judge(self.sightings)
         self.actor = Actor(self.ledger, self.wake.set)
+        self.answerer = Answerer(state_dir, self.wake.set)
         self._announcer = Announcer(self.ledger, outlets)
         self._standing: Mapping[str, Standing] = {}
 
     def sweep(self, scope: Scope, now: float) -> Sweep:
         settings, trouble = scope.settings, LedgerTrouble()
         self.ledger.allow_writes(scope.writes)
+        self.answerer.listen(scope)
         with trouble.noted():
             self.actor.settle(settings, now)
 
@@ -89,9 +94,10 @@ class Sweeper:
             else:
                 situation = situation._replace(overtaken=True, ledger_error=trouble.error)
                 decisions = decide(judgement, snapshot, situation, scope.request)
+        self.answerer.answer(judgement, decisions, situation.log, settings.poll)
 
         reports = report_all(judgement, decisions, settings.general.errors, settings.secrets)
-        moment = Moment(judgement, reports, situation.log, snapshot.found_at, scope.watches)
+        moment = Moment(judgement, reports, situation.log, snapshot.found_at, snapshot.watches)
         ours = self._to_tell_of(scope, snapshot)
         self._standing = self._announcer.tell(snapshot.standing, moment, ours, trouble)
         return Sweep(snapshot, judgement, situation, decisions, reports, trouble.error)
@@ -111,6 +117,8 @@ class Sweeper:
             only_some_workspaces=bool(scope.settings.workspaces),
             clock_stepped_at=snapshot.clock_stepped_at,
             outage=judgement.outage is not None,
+            failed_in_outages=judgement.failed_in_outages,
+            api_key_files=scope.settings.api_keys.keys(),
             stopping=self.actor.stopping,
             ledger_error=trouble.error,
             dry_run=not scope.writes,
@@ -122,7 +130,7 @@ class Sweeper:
             action
             for action in (snapshot.log.actions if scope.writes else ())
             if action.progress > action.told
-            and (action.id in self.actor.own or (scope.adopts and scope.watches(action.store)))
+            and (action.id in self.actor.own or (scope.adopts and snapshot.watches(action.store)))
         ]
 
     def prune(self, settings: Settings, now: float) -> None:
@@ -131,3 +139,4 @@ class Sweeper:
         # A ledger that cannot be written is told of by the sweep.
         with suppress(LedgerError):
             self.ledger.prune(now - max(settings.keep_history, 2 * settings.lookback + longest))
+        tidy(self.ledger.state_dir, self.reader.stores, settings.lookback, now)

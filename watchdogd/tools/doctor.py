@@ -11,10 +11,15 @@ from watchdogd import config
 from watchdogd.actions.probe import probe
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError, LedgerError, StoreError
+from watchdogd.core.model import Status
+from watchdogd.core.owners import Owner
 from watchdogd.core.rules.advice import remedy
-from watchdogd.core.text import count, scrub
+from watchdogd.core.text import count, scrub, short
 from watchdogd.ledger import Ledger
 from watchdogd.owners import locks, processes
+from watchdogd.owners.attached.programs import Programs
+from watchdogd.owners.attached.records import fleet_of
+from watchdogd.owners.holders import Owners
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Interest, Source
@@ -50,10 +55,11 @@ def run_checks(flags: config.Flags, probe_model: str | None) -> Iterator[Check]:
     for warning in config.warnings_about(settings):
         yield Check("config", "warn", warning, None)
 
-    fleet = Fleet(settings.stores)
+    fleet = fleet_of(settings)
     yield from _stores(settings, fleet)
     sources = [source for source in fleet.sources.values() if not source.store.error]
     yield from _permissions(settings, sources)
+    yield from _attached(settings, sources)
     yield _owners(sources)
     yield _ledger(settings)
     yield _sdk()
@@ -119,6 +125,38 @@ def _permissions(settings: Settings, sources: list[Source]) -> Iterator[Check]:
         yield Check("permissions", "ok", "Every SQLite store is this user's, and writable.")
 
 
+def _attached(settings: Settings, sources: list[Source]) -> Iterator[Check]:
+    programs = Programs(settings.state_dir)
+    attached = programs.look()
+    if unreadable := programs.records.unreadable:
+        detail = f"{count(len(unreadable), 'record')} cannot be read, such as {unreadable[0]}."
+        cure = "If the attach file is newer than this watchdogd, upgrade watchdogd."
+        yield Check("attach", "warn", detail, cure)
+    active = [(source.store, run) for source in sources for run in source.store.runs if run.active]
+    owners = Owners().of([(s, run) for s, run in active if run.status is not Status.QUEUED])
+    bare = [
+        (run_id, evidence)
+        for (_, run_id), evidence in owners.items()
+        if evidence.owner is not Owner.GONE and run_id not in attached.by_run
+    ]
+    if bare:
+        run_id, evidence = bare[0]
+        detail = (
+            f"The program of {count(len(bare), 'active run')} is not attached, and would stay "
+            f"blocked after a cancel; such as {short(run_id)}, where {evidence.why}."
+        )
+        cure = (
+            "Start it with `watchdogd attach -- COMMAND`. If you did, check that it has this state "
+            "folder, and runs the SDK on Node and not from a bundle."
+        )
+        yield Check("attach", "warn", detail, cure)
+    else:
+        living = {record.program for record in attached.all if record.run_in_hand}
+        yield Check(
+            "attach", "ok", f"{count(len(living), 'attached program')} at work, and no other."
+        )
+
+
 def _owners(sources: list[Source]) -> Check:
     unseen = (s for s in sources if not s.abilities.shows_holders or locks.is_networked(s.files[0]))
     if remote := [source.path for source in unseen]:
@@ -178,11 +216,8 @@ def _resend(flags: config.Flags, settings: Settings) -> Iterator[Check]:
         yield from (Check("resend", "fail", mistake, cure) for mistake in error.mistakes)
     else:
         has_key = settings.general.resend.api_key_file in settings.api_keys
-        yield Check(
-            "resend",
-            "ok",
-            "An API key is set." if has_key else "No API key is set, and the policy needs none.",
-        )
+        without = "No API key is set; attached programs need none."
+        yield Check("resend", "ok", "An API key is set." if has_key else without)
 
 
 def _keepalive(sources: list[Source]) -> Iterator[Check]:

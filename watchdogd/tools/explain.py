@@ -13,7 +13,7 @@ from watchdogd.core.gate import Decision
 from watchdogd.core.reports import FindingReport
 from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.timeline import Timeline, timeline
-from watchdogd.stores.fleet import Fleet
+from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.source import of_history
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.scope import Scope
@@ -39,7 +39,7 @@ class Explanation(NamedTuple):
 
 
 def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Explanation:
-    source, row = Fleet(settings.stores).find(typed, time.time())
+    source, row = fleet_of(settings).find(typed, time.time())
     run_id, pinned = row.run_id, {source.path: frozenset({row.run_id})}
     scope = Scope(
         replace(settings, workspaces=()),

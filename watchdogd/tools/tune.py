@@ -13,7 +13,7 @@ from watchdogd.core.errors import StoreError
 from watchdogd.core.model import Status
 from watchdogd.core.text import MINUTE
 from watchdogd.core.trace import Trace
-from watchdogd.stores.fleet import Fleet
+from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.source import Source, of_history
 from watchdogd.stores.terminals import read_terminals
 from watchdogd.tools.replay import Replay, Tally
@@ -42,7 +42,7 @@ def gather(
     tally: Tally, counted: Callable[[int], None], advance: Callable[[int], None]
 ) -> dict[str, str]:
     """Returns the stores that could not be read, each with its error."""
-    fleet = Fleet(tally.settings.stores)
+    fleet = fleet_of(tally.settings)
     fleet.discover(time.time())
     errors = dict(fleet.discovery.errors)
     if not tally.settings.stores_are_default:

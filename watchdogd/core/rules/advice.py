@@ -3,7 +3,7 @@
 from watchdogd.core.findings import Case, Finding
 from watchdogd.core.text import short
 
-USE_THE_GUARD = "wrap its runs in the guard (`watchdogd init guard`)"
+ATTACH = "start it with `watchdogd attach -- COMMAND`"
 _REMEDIES = (
     (
         ("bidi_append_deadline", "stalled", "econnreset", "etimedout", "keepalive"),
@@ -51,14 +51,30 @@ def how_to_resume(finding: Finding) -> str:
     case = finding.case
     if case.run.work_is_done:
         return "The model had finished its turn, so there is nothing to resume."
-    if not case.run.has_checkpoint:
+    if case.in_hand:
+        return f"Its program waits, and `{resend_command(case)}` has it go on."
+    if not case.run.has_checkpoint and not case.attachment:
         return "It has no checkpoint, so send the prompt again from your program."
-    if not case.store.abilities.takes_outside_writes or case.run.own_file_system:
+    if not we_can_resume(case):
         return "Send again on the same agent from your program."
     return f"To resume, send again from your program, or `{resend_command(case)}`."
 
 
+def we_can_resume(case: Case) -> bool:
+    """With a bridge of our own."""
+    if not case.store.abilities.takes_outside_writes or case.run.own_file_system:
+        return False
+    if case.attachment:
+        return not case.attachment.recorded.beyond_us(case.settings.resend)
+    return case.run.has_checkpoint
+
+
+def attach_it(case: Case) -> str:
+    """What would let a program go on after a cancel."""
+    return "find what blocks its event loop" if case.own_attachment else ATTACH
+
+
 def resend_command(case: Case) -> str:
-    beside = "" if case.owner_gone else " --beside-owner"
+    beside = "" if case.owner_gone or case.in_hand else " --beside-owner"
     cwd = " --cwd DIR" if case.run.folder_is_unknown else ""
     return f"watchdogd resend {short(case.run.run_id)}{beside}{cwd}"

@@ -3,7 +3,7 @@
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level, Rule
 from watchdogd.core.model import STOPPED, Status
 from watchdogd.core.owners import Owner
-from watchdogd.core.rules.advice import USE_THE_GUARD, how_to_resume, owner_name
+from watchdogd.core.rules.advice import attach_it, how_to_resume, owner_name
 
 LET_GO_WITHIN = 5.0
 """How long an owner has to answer a cancel. Output before its answer was only in flight."""
@@ -25,7 +25,7 @@ def zombie(case: Case) -> Finding | None:
 def _advise_on_zombie(finding: Finding) -> str:
     return (
         "It was only slow. Check the workspace, since it may have overwritten a later "
-        f"turn; raise the budget (`watchdogd tune`) and {USE_THE_GUARD}."
+        f"turn; raise the budget (`watchdogd tune`) and {attach_it(finding.case)}."
     )
 
 
@@ -48,7 +48,7 @@ def interrupted(case: Case) -> Finding | None:
         case,
         f"watchdogd cancelled the run, and {reason}.",
         cause=cause,
-        policy_key=cancel.policy_key if case.store.abilities.takes_outside_writes else None,
+        policy_key=cancel.policy_key if case.can_be_changed else None,
         due_at=cancel.due_at if cancel.run_id == run.run_id else run.last_activity,
     )
 
@@ -63,10 +63,12 @@ def _for_blocked(case: Case) -> str:
     evidence, policy = case.evidence, case.settings.policy
     work = evidence.other_work
     if work and case.now < work.last_at + case.settings.budgets.linger:
-        return f"Process {work.pid} may have other work, so leave it running, and {USE_THE_GUARD}."
+        leave = f"Process {work.pid} may have other work, so leave it running."
+        return f"{leave} For next time, {attach_it(case)}."
     if policy.blocked_owner == "run":
-        return f"`watchdogd run` ends it. For it to go on instead, {USE_THE_GUARD}."
-    advice = f"If it has no other work, end {owner_name(case)}. For next time, {USE_THE_GUARD}"
+        instead = attach_it(case) if case.own_attachment else "add --attach"
+        return f"`watchdogd run` ends it. For it to go on instead, {instead}."
+    advice = f"If it has no other work, end {owner_name(case)}. For next time, {attach_it(case)}"
     if policy.blocked_owner == "terminate":
         return f"{advice}."
     advice += ' or set policy.blocked_owner = "terminate".'

@@ -27,7 +27,7 @@ def failed(case: Case) -> Finding | None:
         Kind.FAILED_RUN,
         case,
         f"The run failed {span(case.now - ended_at)} ago with {error}.",
-        policy_key="failed" if case.store.abilities.takes_outside_writes else None,
+        policy_key="failed" if case.can_be_changed else None,
         due_at=ended_at,
     )
 

@@ -2,7 +2,7 @@
 
 from watchdogd.core.findings import Case, Finding, Kind, Level, Rule
 from watchdogd.core.owners import Owner
-from watchdogd.core.rules.advice import owner_name
+from watchdogd.core.rules.advice import ATTACH, owner_name
 from watchdogd.core.text import span
 
 
@@ -34,10 +34,10 @@ def _advise(finding: Finding) -> str:
     case = finding.case
     if bridge := case.evidence.abandoned_bridge:
         return f"Nothing can use it any more: `kill {bridge.pid}`."
-    advice = f"If {owner_name(case)} should have exited, end it. Upgrade @cursor/sdk"
+    advice = f"If {owner_name(case)} should have exited, end it. For next time,"
     if case.settings.policy.blocked_owner == "run":
-        return f"{advice}."
-    return f"{advice}, or start the program with `watchdogd run --linger 30s`."
+        return f"{advice} upgrade @cursor/sdk."
+    return f"{advice} {ATTACH}, or upgrade @cursor/sdk."
 
 
 LINGERING = Rule(Kind.LINGERING_OWNER, (Level.NOTICE,), lingering, _advise)

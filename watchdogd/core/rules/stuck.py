@@ -2,7 +2,7 @@
 
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level, Rule
 from watchdogd.core.model import Status
-from watchdogd.core.rules.advice import USE_THE_GUARD, resend_command
+from watchdogd.core.rules.advice import ATTACH, attach_it, resend_command, we_can_resume
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import short, span
 
@@ -25,7 +25,7 @@ def stuck(case: Case) -> Finding | None:
 
     key: PolicyKey | None = "orphaned" if gone else "stuck"
     # A program may store no events at all, and its silence then proves nothing.
-    if not case.store.abilities.takes_outside_writes or (run.trace.seq is None and not gone):
+    if not case.can_be_changed or (run.trace.seq is None and not gone):
         key = None
     return Finding(
         Kind.STUCK_RUN,
@@ -41,8 +41,11 @@ def stuck(case: Case) -> Finding | None:
 def _advise(finding: Finding) -> str:
     case = finding.case
     run = short(case.run.run_id)
-    if not case.store.abilities.takes_outside_writes:
-        return "Cancel it from its program: a JSONL store has no lock to make our write safe."
+    if not case.can_be_changed:
+        return (
+            "A JSONL store has no lock to make our write safe. Cancel the run from its program, "
+            f"and for next time {ATTACH}."
+        )
     if finding.policy_key is None:
         return (
             "The run has no events at all, and its program may not store them. "
@@ -51,11 +54,13 @@ def _advise(finding: Finding) -> str:
     cancel = f"`watchdogd cancel {run}` frees the agent"
     if finding.cause is Cause.NEVER_STARTED:
         return f"It would block the agent's next send; {cancel}."
+    if case.in_hand:
+        return f"`watchdogd resend {run}` has its program go on; `watchdogd cancel {run}` ends it."
     if not case.owner_gone:
-        return f"{cancel}. Its program stays blocked unless you {USE_THE_GUARD}."
+        return f"{cancel}. Its program stays blocked; for next time, {attach_it(case)}."
     if case.run.work_is_done:
         return f"{cancel}. The model had finished its turn, so it needs no resend."
-    if case.run.has_checkpoint and not case.run.own_file_system:
+    if we_can_resume(case):
         return f"{cancel}; `{resend_command(case)}` also resumes it."
     return f"{cancel}."
 

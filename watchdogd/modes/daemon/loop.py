@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from watchdogd import __version__, config
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.gate import RECOVERY
+from watchdogd.core.gate.safety import RECOVERY
 from watchdogd.core.text import count, scrub, span
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
@@ -85,6 +85,7 @@ class Daemon:
         signal.signal(signal.SIGINT, lambda *_: self._ask(Chore.STOP))
         signal.signal(signal.SIGHUP, lambda *_: self._ask(Chore.RELOAD))
         self._listen()
+        self._sweeper.answerer.listen(Scope(self._settings, records=True))
         self._timer.repeat(self._poll)
         self._announce(f"watchdogd {__version__} is")
         systemd.notify("READY=1")
@@ -191,6 +192,7 @@ class Daemon:
         self._sweeper.actor.stop()
         if self._sweeper.actor.own:
             self._sweeper.sweep(Scope(self._settings, records=True), time.time())
+        self._sweeper.answerer.close()
         if self._outlets.courier:
             self._outlets.courier.close()
         self._heartbeat.close()

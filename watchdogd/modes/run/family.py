@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 
+from watchdogd.core.attachment import Attachment
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Process, Program
 from watchdogd.owners import processes
@@ -79,12 +80,12 @@ class Family:
                     if path.endswith(INDEX) and path not in self.stores and _is_sdk_store(path):
                         self.stores.append(path)
 
-    def owns(self, store: Store, run: Run) -> bool:
+    def owns(self, store: Store, run: Run, record: Attachment | None = None) -> bool:
         """True only where no other program can be the owner."""
         if run.started_at < self._born_at:
             return False
         key = (run.run_id, run.started_at)
-        verdict = self._verdicts.get(key)
+        verdict = True if record and record.mark == self._mark else self._verdicts.get(key)
         if verdict is None:
             with suppress(OSError):
                 verdict = self._decide(store, run)

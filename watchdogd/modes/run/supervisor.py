@@ -4,7 +4,7 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -47,12 +47,14 @@ class Supervisor:
         overrides = (*settings.overrides, Override("*", sections))
         self._base = self._base._replace(settings=replace(settings, overrides=overrides))
 
-    def run(self, command: tuple[str, ...]) -> int:
+    def run(self, command: tuple[str, ...], environment: Mapping[str, str]) -> int:
         """Returns the exit status as a shell would give it, or minus a signal to die by."""
         mark, born_at, signals = os.urandom(12).hex(), time.time(), SignalRelay()
+        self._base = self._base._replace(mark=mark)
+        self._sweeper.answerer.listen(self._base)
         try:
             # In our process group and with every descriptor, as if we were not there.
-            environment = os.environ | {PROGRAM_MARK: mark}
+            environment = {**environment, PROGRAM_MARK: mark}
             self._child = subprocess.Popen(command, env=environment, close_fds=False)
         except OSError as error:
             self._say(f"Cannot run {command[0]}: {error.strerror}. Check the command after --.")

@@ -1,0 +1,90 @@
+"""An attached program, against the same program unattached."""
+
+import statistics
+import time
+from collections.abc import Iterator
+
+from bench.contention import WINDOW, streaming_time
+from bench.measure import WATCHDOGD, Figure, cpu_seconds, median_seconds, started_daemon, stop
+from fixtures import sdks
+from fixtures.lab import Lab, until
+from watchdogd.ledger import Ledger
+from watchdogd.modes.attach import FILE, node_flag
+
+SDKS = (sdks.CURRENT, "ts-1.5.3")
+ROUNDS = 15
+RESENDING = ("--set", "policy.stuck=resend", "--set", "resend.tools=all")
+
+
+def _set_attached(lab: Lab, attached: bool) -> None:
+    lab.env["NODE_OPTIONS"] = node_flag(FILE) if attached else ""
+
+
+def attached_program(lab: Lab) -> Iterator[Figure]:
+    daemon = started_daemon(lab, *RESENDING, "--set", "policy.orphaned=report")
+    for sdk in SDKS:
+        yield from _start_up(lab, sdk)
+        yield from _streaming(lab, sdk)
+        yield from _waiting(lab, sdk)
+    stop(daemon)
+
+
+def _start_up(lab: Lab, sdk: str) -> Iterator[Figure]:
+    """The whole life of a program that sends one short turn."""
+    _set_attached(lab, False)
+    command = lab.command("finish", sdk, f"start-{sdk}")
+    ways = [("env",), ("env", f"NODE_OPTIONS={node_flag(FILE)}"), (WATCHDOGD, "attach", "--")]
+    bare, by_variable, by_command = median_seconds(lab, [(*way, *command) for way in ways], ROUNDS)
+    yield Figure(f"{sdk}: ms for a program of one short turn, unattached", bare * 1000)
+    yield Figure(f"{sdk}: times that, attached by NODE_OPTIONS", by_variable / bare, at_most=1.1)
+    yield Figure(f"{sdk}: times that, by `watchdogd attach`", by_command / bare, at_most=1.1)
+
+
+def _streaming(lab: Lab, sdk: str) -> Iterator[Figure]:
+    def seconds(attached: bool) -> float:
+        _set_attached(lab, attached)
+        return streaming_time(lab, "flood 5000", sdk)[0]
+
+    pairs = [(seconds(False), seconds(True)) for _ in range(ROUNDS)]
+    ratio = statistics.median(attached / bare for bare, attached in pairs)
+    yield Figure(f"{sdk}: times as long to stream flat out", ratio, at_most=1.05)
+
+
+def _waiting(lab: Lab, sdk: str) -> Iterator[Figure]:
+    programs = []
+    for attached in (False, True):
+        _set_attached(lab, attached)
+        programs.append(lab.hung("paused", sdk, f"{sdk}-{attached}", crowd=49))
+    # A Python program's runs are in its bridge.
+    nodes = [next(p for p in each.family() if p.exe().endswith("/node")) for each in programs]
+    time.sleep(5)
+    before = [cpu_seconds(node.pid) for node in nodes]
+    time.sleep(WINDOW)
+    bare, ours = (cpu_seconds(node.pid) - was for node, was in zip(nodes, before, strict=True))
+    more = (ours - bare) / WINDOW * 100
+    yield Figure(f"{sdk}: % of a core more for 50 waiting runs", more, at_most=1)
+    lab.backend.woken.set()
+    for program in programs:
+        program.hears("waited")
+        program.crash()
+    lab.backend.woken.clear()
+
+
+def recovery(lab: Lab) -> Iterator[Figure]:
+    """From the decision to cancel until the resent turn reaches the backend."""
+
+    def seconds(attached: bool, name: str) -> float:
+        _set_attached(lab, attached)
+        program = lab.hung(name=name) if attached else lab.crashed(name=name)
+        until(lambda: len(lab.turns(program.agent_id)) == 2)
+        ledger = Ledger(str(lab.state), writable=False)
+        until(lambda: not ledger.actions.open())
+        decided_at = ledger.actions.about([program.run_id]).actions[0].started_at
+        return float(lab.turns(program.agent_id)[1]["at"]) - decided_at
+
+    quick = ("--idle", "3s", "--set", "budgets.orphaned=1s", "--set", "policy.max_actions=999")
+    started_daemon(lab, *RESENDING, *quick)
+    pairs = [(seconds(False, f"a{n}"), seconds(True, f"b{n}")) for n in range(7)]
+    bridge, program = (statistics.median(times) for times in zip(*pairs, strict=True))
+    yield Figure("ms from the decision to the resent turn, by our bridge", bridge * 1000)
+    yield Figure("times that, by the attached program", program / bridge, at_most=0.33)

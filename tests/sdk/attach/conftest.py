@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def lab(lab):
+    lab.attach()
+    return lab

@@ -1,0 +1,150 @@
+"""The one `Run` that a program holds over a chain, however it loads the SDK and uses the run."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from fixtures import sdks
+from tests.support import NEW_TS, TS, TS_35, is_held, keyless_daemon, ledger
+from watchdogd.modes.attach import FILE
+
+FAILS = "error unauthenticated Authentication error"
+PRELUDE = """
+import { Agent } from "@cursor/sdk";
+const local = { cwd: process.cwd() };
+const options = { model: { id: "composer-2.5" }, local };
+const tell = (fields) => console.log(JSON.stringify(fields));
+async function read(run) {
+  const all = [];
+  for await (const message of run.stream()) all.push(message);
+  return all;
+}
+"""
+PROMPTS = 'tell({ result: await Agent.prompt("play: stuck-edit", options) });'
+
+
+def script(lab, sdk, body, name="script.mjs"):
+    """Returns Node, and the script."""
+    node, _, host, *_ = lab.command("", sdk)
+    (file := Path(host).with_name(name)).write_text(PRELUDE + body)
+    return node, file
+
+
+def program(lab, sdk, body):
+    node, file = script(lab, sdk, body)
+    return lab.start(node, "--no-warnings", file)
+
+
+@pytest.mark.parametrize("sdk", [TS, TS_35, NEW_TS])
+def test_everything_about_the_run_answers_for_the_chain(lab, sdk):
+    keyless_daemon(lab)
+    body = """
+    const agent = await Agent.create(options);
+    const seen = { statuses: [], deltas: [], steps: [] };
+    const run = await agent.send("play: stuck-after-turn", {
+      onDelta: ({ update }) => void seen.deltas.push(update.type),
+      onStep: ({ step }) => void seen.steps.push(step.type),
+    });
+    run.onDidChangeStatus((status) => seen.statuses.push(status));
+    const [one, other, result] = await Promise.all([read(run), read(run), run.wait()]);
+    const found = await Agent.getRun(run.id, { runtime: "local", ...local });
+    tell({ ...seen, id: run.id, messages: [...one, ...other], result, replayed: await read(found),
+      found: [found.status, found.result],
+      handle: [run.status, run.result, run.usage, run.error ?? null],
+      turns: (await run.conversation()).length });
+    """
+    running = program(lab, sdk, body)
+    assert running.status == 0, str(running)
+
+    seen = running.json
+    assert seen["statuses"] == ["finished"] and seen["turns"] == 2
+    assert (seen["result"]["id"], seen["result"]["status"]) == (seen["id"], "finished")
+    assert seen["result"]["usage"]["inputTokens"] == 2400
+    assert seen["handle"] == ["finished", "Done.", seen["result"]["usage"], None]
+    assert seen["found"] == ["finished", "Done."]
+    assert seen["deltas"].count("turn-ended") == seen["steps"].count("assistantMessage") == 2
+    for messages in (seen["messages"], seen["replayed"]):
+        assert {message["run_id"] for message in messages} == {seen["id"]}
+        statuses = [each for each in messages if each["type"] == "status"]
+        assert sorted(each["status"] for each in statuses) == ["FINISHED", "RUNNING", "RUNNING"]
+        assert sum("watchdogd resent" in each.get("message", "") for each in statuses) == 1
+
+
+@pytest.mark.needs(TS)
+def test_a_stream_that_is_read_by_half_or_never_blocks_nothing(lab):
+    keyless_daemon(lab)
+    lab.backend.default_play = "flood 2000"
+    body = """
+    const start = async () => (await Agent.create(options)).send("play: stuck-edit");
+    const [never, half] = [await start(), await start()];
+    for await (const message of half.stream()) break;
+    tell({ waited: [(await never.wait()).status, (await half.wait()).status] });
+    """
+    running = program(lab, TS, body)
+    assert running.status == 0 and running.json == {"waited": ["finished", "finished"]}
+
+
+@pytest.mark.needs(TS)
+@pytest.mark.parametrize(
+    "then", ["agent.close()", 'await (await agent.send("play: finish")).wait()']
+)
+def test_closing_the_agent_or_sending_on_it_ends_a_run_that_is_held_back(lab, then):
+    keyless_daemon(lab, "--set", "resend.backoff=5m")
+    body = f"""
+    const agent = await Agent.create(options);
+    const run = await agent.send("play: {FAILS}");
+    process.once("SIGUSR2", async () => {{ tell({{ before: run.status }}); {then}; }});
+    tell({{ waited: (await run.wait()).status }});
+    """
+    running = program(lab, TS, body)
+    is_held(lab)
+    running.popen.send_signal(signal.SIGUSR2)
+
+    assert running.status == 0 and running.said == [{"before": "running"}, {"waited": "error"}]
+    assert ledger(lab) == []
+
+
+@pytest.mark.parametrize("sdk", [TS, TS_35, NEW_TS])
+def test_agent_prompt_is_attached_too(lab, sdk):
+    keyless_daemon(lab)
+    assert program(lab, sdk, PROMPTS).hears("result")["status"] == "finished"
+
+
+@pytest.mark.full
+@pytest.mark.needs(TS, sdks.TOOLS)
+@pytest.mark.parametrize(
+    "how", ["npm start", "tsx", "a forked worker", "a thread", "the oldest Node"]
+)
+def test_it_reaches_the_program_however_that_is_started(lab, how):
+    keyless_daemon(lab)
+    node, file = script(lab, TS, PROMPTS, "script.mts" if how == "tsx" else "script.mjs")
+    tools, quoted = sdks.FOLDER / sdks.TOOLS / "node_modules", json.dumps(str(file))
+    (file.parent / "package.json").write_text(json.dumps({"scripts": {"start": f"{node} {file}"}}))
+    parent = 'require("@cursor/sdk"); '
+    command = {
+        "npm start": ("npm", "start", "--silent", "--prefix", file.parent),
+        "tsx": (node, tools / "tsx/dist/cli.mjs", file),
+        "a forked worker": (node, file.with_name("parent.cjs")),
+        "a thread": (node, "-e", f"new (require('worker_threads').Worker)({quoted})"),
+        "the oldest Node": (tools / "node/bin/node", file),
+    }[how]
+    file.with_name("parent.cjs").write_text(f'{parent}require("child_process").fork({quoted});')
+
+    running = lab.start(*command, npm_config_update_notifier="false")
+
+    assert running.hears("result")["status"] == "finished" and running.status == 0
+
+
+@pytest.mark.needs(NEW_TS)
+def test_a_program_can_attach_an_sdk_that_no_hook_sees(lab):
+    keyless_daemon(lab)
+    del lab.env["NODE_OPTIONS"]
+    body = f"""
+    import * as sdk from "@cursor/sdk";
+    import {{ attach }} from {json.dumps(FILE)};
+    attach(sdk);
+    {PROMPTS}
+    """
+    assert program(lab, NEW_TS, body).hears("result")["status"] == "finished"

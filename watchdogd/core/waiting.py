@@ -1,0 +1,48 @@
+"""Whether an attached program should go on waiting for us."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from watchdogd.core.action_log import Action, ActionLog, ActionName, Via
+from watchdogd.core.gate import Decision
+from watchdogd.core.holds import HoldCode
+from watchdogd.core.judgement import Judgement
+
+_LIFT_BY_THEMSELVES = {
+    HoldCode.ACT_AFTER,
+    HoldCode.BACKOFF,
+    HoldCode.BUSY,
+    HoldCode.CLOCK_STEP,
+    HoldCode.OUTAGE,
+    HoldCode.OWNER_STOPPED,
+    HoldCode.OWNER_UNRESPONSIVE,
+}
+
+
+class Question(NamedTuple):
+    agent_id: str
+    run_id: str | None
+    """The run whose ending the program holds back. None if an older run blocks its send."""
+
+    def awaits(self, action: Action) -> bool:
+        if self.run_id is None:
+            return action.agent_id == self.agent_id and action.name is ActionName.CANCEL
+        is_resend = action.name is ActionName.RESEND and action.via is Via.PROGRAM
+        return action.run_id == self.run_id and is_resend
+
+
+def should_wait(
+    question: Question, judgement: Judgement, decisions: Sequence[Decision], log: ActionLog
+) -> bool | None:
+    """None where this sweep cannot tell. The program stops waiting if that lasts."""
+    if any(action.under_way and action.agent_id == question.agent_id for action in log.open):
+        return True
+    decision = next((each for each in decisions if question.awaits(each.intent)), None)
+    if decision is None:
+        is_seen = any(case.run.agent_id == question.agent_id for case in judgement.cases)
+        return None if not is_seen and any(store.error for store in judgement.stores) else False
+    if (hold := decision.hold) is None:
+        return True
+    if hold.code is HoldCode.MAX_ACTIONS:
+        return decision.finding.case.settings.policy.max_actions > 0
+    return None if hold.code is HoldCode.LEDGER else hold.code in _LIFT_BY_THEMSELVES

@@ -1,0 +1,1 @@
+"""Attached programs: their records, their sockets, and their questions to us."""

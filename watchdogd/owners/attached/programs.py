@@ -1,0 +1,90 @@
+"""Each record, with what its program says now."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from watchdogd.core.attachment import Attachment, Presence, State
+from watchdogd.owners import locks, processes
+from watchdogd.owners.attached.records import Records
+
+if TYPE_CHECKING:
+    from watchdogd.owners.attached.sockets import Message
+
+ANSWERS_WITHIN = 1.0
+
+
+class Attached:
+    """The records at one moment."""
+
+    def __init__(self, records: Iterable[Attachment] = ()) -> None:
+        self.all = list(records)
+        self.by_run = {run_id: each for each in self.all for run_id in each.run_ids}
+        self.heirs = {e.agent_id: e for e in self.all if e.state is State.RESUMED and e.is_alive}
+        """By agent."""
+
+    def of_chain(self, run_ids: Iterable[str]) -> Attachment | None:
+        return next((self.by_run[each] for each in run_ids if each in self.by_run), None)
+
+
+class Programs:
+    def __init__(self, state_dir: str) -> None:
+        self.records = Records(state_dir)
+        self._gone: set[str] = set()
+        self._last: dict[str, Attachment] = {}
+
+    def look(self) -> Attached:
+        if not (records := self.records.read()):
+            self._gone, self._last = set(), {}
+            return Attached()
+        from watchdogd.owners.attached import sockets
+
+        names = {record.program for record in records}
+        self._gone &= names
+        living = sorted(names - self._gone)
+        answers = sockets.ask_all(self.records.folder, living, {"order": "state"}, ANSWERS_WITHIN)
+        seen = [self._with(record, answers.get(record.program)) for record in records]
+        self._gone |= {each.program for each in seen if each.presence is Presence.GONE}
+        self._last = {each.file: each for each in seen}
+        return Attached(seen)
+
+    def _with(self, record: Attachment, answer: "Message | Presence | None") -> Attachment:
+        """Without an answer, the program was seen to be gone before."""
+        if answer is None:
+            return record._replace(presence=Presence.GONE)
+        process = processes.process(record.pid)
+        if process and record.ticks not in (None, process.ticks):
+            process = None
+        if answer is Presence.GONE:
+            is_sure = not self._may_refuse_alive() and not (
+                process and process.predates(record.saved_at)
+            )
+            return record._replace(presence=Presence.GONE if is_sure else Presence.UNKNOWN)
+        record = record._replace(process=process)
+        if isinstance(answer, Presence):
+            last = self._last.get(record.file, record)
+            return record._replace(presence=answer, active_at=last.active_at)
+        return _as_answered(record, answer)
+
+    def _may_refuse_alive(self) -> bool:
+        """As the socket of a program on another machine does."""
+        try:
+            return locks.is_networked(self.records.folder)
+        except OSError:
+            return True
+
+
+def _as_answered(record: Attachment, answer: "Message") -> Attachment:
+    record = record._replace(presence=Presence.ANSWERS)
+    if record.state not in (State.RUNNING, State.HELD):
+        return record
+    try:
+        run = answer["runs"][record.run_ids[-1]]
+        return record._replace(
+            state=State(run["state"]),
+            orders=frozenset(run["orders"]),
+            pulses=int(run["pulses"]),
+            active_at=float(run["active_at"]),
+        )
+    except (LookupError, TypeError, ValueError):
+        # The run has ended since we read its record.
+        return record._replace(state=State.PASSED_ON)

@@ -1,0 +1,103 @@
+"""The records that attached programs keep. Their format is a contract with every attach file."""
+
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+from watchdogd.config.settings import Settings
+from watchdogd.core.attachment import Attachment, Recorded, State
+from watchdogd.stores.fleet import Fleet
+
+PROTOCOL = 1
+
+
+def folder_in(state_dir: str) -> str:
+    return os.path.join(state_dir, "attached")
+
+
+class Records:
+    def __init__(self, state_dir: str) -> None:
+        self.folder = folder_in(state_dir)
+        self.unreadable: list[str] = []
+        """Those that are damaged, or of a later protocol. Their runs count as not attached."""
+        self._known: dict[tuple[str, int, int], Attachment | None] = {}
+
+    def read(self) -> list[Attachment]:
+        """Only this user's. A file is parsed again only when it has been replaced."""
+        known, self._known = self._known, {}
+        with suppress(OSError), os.scandir(self.folder) as entries:
+            for entry in (each for each in entries if each.name.endswith(".json")):
+                with suppress(OSError):
+                    info = entry.stat()
+                    version = (entry.path, info.st_ino, info.st_mtime_ns)
+                    if info.st_uid == os.geteuid() and entry.is_file():
+                        self._known[version] = (
+                            known[version] if version in known else _load(entry.path)
+                        )
+        self.unreadable = [path for (path, _, _), found in self._known.items() if found is None]
+        return sorted(filter(None, self._known.values()), key=lambda each: each.saved_at)
+
+
+def fleet_of(settings: Settings) -> Fleet:
+    """The stores that the settings name, and those of attached programs."""
+    fleet = Fleet(settings.stores)
+    if settings.finds_attached_stores:
+        fleet.also = frozenset(each.store for each in Records(settings.state_dir).read())
+    return fleet
+
+
+def _load(path: str) -> Attachment | None:
+    with open(path, "rb") as file:
+        content = file.read()
+    try:
+        fields = json.loads(content)
+        return _attachment(path, fields) if fields["protocol"] == PROTOCOL else None
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        return None
+
+
+def _checked(value: Any, kind: type, *, optional: bool = False) -> Any:
+    if not (isinstance(value, kind) or (optional and value is None)):
+        raise TypeError(value)
+    return value
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(_checked(each, str) for each in _checked(value or [], list))
+
+
+def _path(value: Any) -> str:
+    if not os.path.isabs(_checked(value, str)) or b"\0" in os.fsencode(value):
+        raise ValueError(value)
+    return str(value)
+
+
+def _attachment(path: str, fields: dict[str, Any]) -> Attachment:
+    recorded = Recorded(
+        request=_checked(fields.get("request", ""), str),
+        has_images=bool(fields.get("has_images")),
+        tools=None if fields.get("tools") is None else _texts(fields["tools"]),
+        disallowed_tools=_texts(fields.get("disallowed_tools")),
+        mode=_checked(fields.get("mode"), str, optional=True),
+        sandbox=_checked(fields.get("sandbox"), bool, optional=True),
+        auto_review=_checked(fields.get("auto_review"), bool, optional=True),
+        dirs=_texts(fields.get("dirs")),
+        setting_sources=_texts(fields.get("setting_sources")),
+        mcp_servers=_checked(fields.get("mcp_servers", {}), dict),
+        unrecorded=_texts(fields.get("unrecorded")),
+    )
+    return Attachment(
+        file=path,
+        program=os.path.basename(path).partition(".")[0],
+        agent_id=_checked(fields["agent"], str),
+        store=_path(fields["store"]),
+        cwd=_path(fields["cwd"]),
+        state=State(fields["state"]),
+        run_ids=_texts(fields["runs"]),
+        saved_at=float(fields["at"]),
+        recorded=recorded,
+        pid=_checked(fields["pid"], int),
+        ticks=_checked(fields.get("ticks"), int, optional=True),
+        mark=_checked(fields.get("mark"), str, optional=True),
+    )
