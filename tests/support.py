@@ -7,10 +7,11 @@ import sqlite3
 import sys
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fixtures import sdks
-from fixtures.lab import until
+from fixtures.lab import API_KEY, until
 from watchdogd import config
 from watchdogd.core.report_json import event_json, finding_json, parse_finding
 from watchdogd.ledger import Ledger
@@ -43,7 +44,9 @@ class Watch:
 
     def __init__(self, *sets, record=False, **flags):
         self.events, self.warnings = [], []
-        settings = config.load(config.Flags(sets=sets, **flags), resends=False)
+        # With all that a resend needs, so that a test sees the holds that it is about.
+        settings = config.load(config.Flags(sets=("resend.tools=all", *sets), **flags))
+        settings = replace(settings, api_keys={None: API_KEY})
         outlets = Outlets(lambda told: self.events.append(event_json(told)), self.warnings.append)
         self.scope = Scope(settings, records=record)
         self.sweeper = Sweeper(settings.state_dir, outlets)

@@ -137,10 +137,15 @@ def test_a_bad_config_exits_2_and_a_named_file_must_exist(lab):
     assert "2 mistakes" in bad.err and "No such file" in bad.err and "--idle" in bad.err
 
 
-def test_a_resend_policy_needs_a_key_and_tools_at_start(load):
-    key, tools = mistakes(load, '[[workspace]]\npath = "/srv/*"\npolicy.failed = "resend"')
-    assert "/srv/*" in key and "CURSOR_API_KEY" in key
-    assert "resend.tools" in tools
+def test_a_resend_policy_starts_without_a_key_and_tools_but_not_with_a_key_file_that_is_missing(
+    load,
+):
+    policy = '[[workspace]]\npath = "/srv/*"\npolicy.failed = "resend"\n'
+    [warning] = config.warnings_about(load(policy))
+    assert "CURSOR_API_KEY" in warning and "resend.tools" in warning
+
+    [mistake] = mistakes(load, policy + 'resend.api_key_file = "nowhere"')
+    assert "/srv/*" in mistake and "No such file" in mistake
 
 
 def test_the_key_comes_from_its_file_then_the_variable_then_systemd(load, tmp_path, monkeypatch):

@@ -63,7 +63,7 @@ def test_it_says_what_the_policy_will_do_and_when(lab, store):
         return explain(lab, "stuck", "--json", *arguments).json["policy"]
 
     assert policy() == ["It is only reported."]
-    assert policy("--action", "resend") == [
+    assert policy("--action", "resend", "--set", "resend.tools=all") == [
         f"Will {step} at the next sweep." for step in ("cancel", "resend")
     ]
     assert "That lifts at" in policy("--action", "cancel", "--set", "policy.act_after=5m")[0]

@@ -51,6 +51,15 @@ def tables(file):
         return {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names}
 
 
+def has_all_of(new, old):
+    """Whether the JSON is the same, but for fields that have been added."""
+    if isinstance(old, dict):
+        return all(has_all_of(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return all(has_all_of(*pair) for pair in zip(new, old, strict=True))
+    return new == old
+
+
 @pytest.mark.parametrize("writable", [False, True])
 @pytest.mark.parametrize("number", range(1, FORMATS + 1))
 def test_a_ledger_saved_in_any_format_opens_whole(lab, number, writable):
@@ -71,10 +80,14 @@ def test_a_ledger_saved_in_any_format_opens_whole(lab, number, writable):
     assert [each.finding.kind for each in opened.findings.standing()] == ["failed_run"]
     assert len(opened.rows("_sqlite_migrations")) == (FORMATS if writable else number)
     opened.close()
-    assert tables(file) == before
+    for name, rows in tables(file).items():
+        assert [row[: len(old)] for row, old in zip(rows, before[name], strict=True)] == before[
+            name
+        ]
     shown = lab.watchdogd("history", "--json")
     assert shown.status == 0
-    assert shown.json["events"] == [json.loads(row[-1]) for row in before["events"]] != []
+    assert has_all_of(shown.json["events"], [json.loads(row[-1]) for row in before["events"]])
+    assert shown.json["events"] != []
 
 
 @pytest.mark.parametrize(

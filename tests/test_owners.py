@@ -48,8 +48,9 @@ def test_a_program_that_finishes_and_leaves_during_a_sweep_has_not_crashed(lab, 
     watching = watch()
 
     def finish_between_the_read_and_the_look_for_owners(*_):
-        store.end("run-1", noon + 60)
-        process.crash()
+        if process.alive:
+            store.end("run-1", noon + 60)
+            process.crash()
         return True
 
     watching.scope = watching.scope._replace(

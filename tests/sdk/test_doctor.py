@@ -22,6 +22,7 @@ def test_a_probe_sends_one_prompt_with_no_tools_and_leaves_nothing(lab, store):
         "config",
         "stores",
         "permissions",
+        "attach",
         "owners",
         "ledger",
         "sdk",
@@ -47,7 +48,7 @@ def test_every_fault_is_listed_with_its_remedy(lab, store):
     (lab.state / "ledger.db").write_text("nor is this, " * 100)
     broken = GatedBridge(lab, "echo no node here >&2; exit 1")
 
-    status, failed, _ = doctor(lab, *RESEND, CURSOR_API_KEY="", **broken.env)
+    status, failed, _ = doctor(lab, *RESEND, "--set", "resend.api_key_file=nowhere", **broken.env)
 
     assert (status, set(failed)) == (1, {"stores", "ledger", "bridge", "resend"})
     assert "no node here" in failed["bridge"]["detail"]

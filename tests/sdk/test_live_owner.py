@@ -44,7 +44,7 @@ def test_a_blocked_program_is_reported_on_every_scan_and_never_resent_beside(lab
     [finding] = first.json["findings"]
     assert (first.status, outcomes(finding)) == (1, [("cancel", "done"), ("resend", "owner_alive")])
     assert finding["actions"][0]["owner_released"] is False
-    assert "init guard" in finding["advice"]
+    assert "watchdogd attach" in finding["advice"]
     for arguments in ((), (*RESEND, "--set", "resend.beside_owner=true"), ("--set", "lookback=1s")):
         later = scan(lab, *arguments)
         found = [(f["kind"], f["cause"]) for f in later.json["findings"]]

@@ -175,11 +175,13 @@ def test_a_program_that_also_uses_the_released_guard_gets_one_resend(lab, sdk, p
 
 def test_doctor_says_when_a_program_is_not_attached(lab):
     def check():
-        assert (doctor := lab.watchdogd("doctor", "--json")).status == 0
+        doctor = lab.watchdogd("doctor", "--json")
+        assert doctor.status == 0
         return next(each for each in doctor.json["checks"] if each["name"] == "attach")
 
     lab.hung()
     assert (check()["status"], check()["detail"][:10]) == ("ok", "1 attached")
     del lab.env["NODE_OPTIONS"]
     bare = lab.hung()
-    assert (found := check())["status"] == "warn" and bare.run_id[:12] in found["detail"]
+    found = check()
+    assert found["status"] == "warn" and bare.run_id[:12] in found["detail"]
