@@ -1,10 +1,14 @@
-"""`python -m bench [NAME ...]` prints each figure with its target, and exits 1 if one is missed."""
+"""`python -m bench [NAME ...]` prints each figure with its target, and exits 1 if one is missed.
+
+The part `loops` runs only when it is named, with a file of labelled runs: `loops PATH`.
+"""
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from bench import attach, contention, daemon, ledger, orphans, scan
+from bench import attach, contention, daemon, ledger, loops, orphans, scan
 from fixtures.lab import Lab
 
 PARTS = {
@@ -29,12 +33,18 @@ PARTS = {
 
 
 def main() -> int:
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"No benchmark {', '.join(unknown)}; choose among {', '.join(PARTS)}.")
+    names, parts = sys.argv[1:], dict(PARTS)
+    if "loops" in names:
+        at = names.index("loops") + 1
+        if not (path := Path(names.pop(at) if names[at:] else "")).is_file():
+            sys.exit("Give `loops` the path of a file of runs; bench/loops.py has its format.")
+        parts["loops"] = partial(loops.labelled_runs, path=path)
+    if unknown := set(names) - set(parts):
+        sys.exit(f"No benchmark {', '.join(unknown)}; choose among {', '.join(PARTS)}, loops.")
     missed = False
-    for name in sys.argv[1:] or PARTS:
+    for name in names or parts:
         with tempfile.TemporaryDirectory(prefix="bench-") as scratch, Lab(Path(scratch)) as lab:
-            for figure in PARTS[name](lab):
+            for figure in parts[name](lab):
                 print(f"{name:<8}{figure}", flush=True)
                 missed |= figure.missed
     return int(missed)

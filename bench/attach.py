@@ -32,6 +32,8 @@ def attached_program(lab: Lab) -> Iterator[Figure]:
 def _start_up(lab: Lab, sdk: str) -> Iterator[Figure]:
     """The whole life of a program that sends one short turn."""
     _set_attached(lab, False)
+    # As for most users. The two ways would also keep replacing each other's entry in it.
+    lab.env.pop("NODE_COMPILE_CACHE", None)
     command = lab.command("finish", sdk, f"start-{sdk}")
     ways = [("env",), ("env", f"NODE_OPTIONS={node_flag(FILE)}"), (WATCHDOGD, "attach", "--")]
     bare, by_variable, by_command = median_seconds(lab, [(*way, *command) for way in ways], ROUNDS)

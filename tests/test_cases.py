@@ -14,8 +14,19 @@ from watchdogd.owners import processes
 CASES = sorted(Path(__file__).with_name("cases").glob("*.json"))
 
 
+def spelt_out(entry):
+    """One event, or a round that is repeated."""
+    if isinstance(entry, list):
+        return [entry]
+    return [
+        [ago - into, json.loads(json.dumps(message).replace("{n}", str(number)))]
+        for number, ago in enumerate(range(entry["from"], entry["to"] - 1, -entry["every"]))
+        for into, message in entry["repeat"]
+    ]
+
+
 def build(store, run_id, run, now, owner):
-    events = run["events"]
+    events = [event for entry in run["events"] for event in spelt_out(entry)]
     store.start(run_id, now - events[0][0], agent=run.get("agent"))
     for seconds_ago, message in events:
         if message:

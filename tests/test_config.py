@@ -193,6 +193,8 @@ def test_the_commented_config_has_every_key_and_the_true_defaults(load):
     examples = (
         "listen",
         "calls",
+        'max_duration = "4h',
+        "max_calls",
         'orphaned = "cancel',
         "tools",
         "sandbox",

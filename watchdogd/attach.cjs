@@ -331,7 +331,6 @@ class Chain {
     this.hold = undefined;
     /** Set while a resend is starting. @type {Promise<unknown> | undefined} */
     this.resending = undefined;
-    this.wasAsked = false;
     this.pulses = 0;
     this.activeAt = 0;
     /** @type {DiskRecord | undefined} */
@@ -344,7 +343,7 @@ class Chain {
 
   get state() {
     if (this.status === "running") return this.hold ? "held" : "running";
-    return this.wasAsked ? "passed_on" : "failed";
+    return "passed_on";
   }
 
   /** The program's options for a send, with our ears added. @returns {SendOptions} */
@@ -412,7 +411,6 @@ class Chain {
     const wasHeard = await askWatchdogs(question, signal);
     await this.resending;
     if (leg !== this.leg || this.status !== "running") return;
-    this.wasAsked ||= wasHeard;
     if (!wasHeard && this.legs.length === 1) alteredChains.delete(leg.run.id);
     this.end(leg.run.status);
   }
@@ -423,7 +421,7 @@ class Chain {
     this.status = status;
     this.hold?.abort();
     liveChains.delete(this.leg.run.id);
-    // The record of a run that watchdogd might still resend says whether it may.
+    // The record of a run that watchdogd might still resend says that it must not.
     if (this.leg.isInterrupted || this.leg.run.status === "error") this.save();
     else this.record?.remove();
     this.leg.decide(false);
@@ -433,7 +431,6 @@ class Chain {
   /** The program has done something that rules a resend out. @param {RunStatus} [status] */
   letGo(status) {
     if (this.state !== "held") return;
-    this.wasAsked = true;
     this.end(status ?? this.leg.run.status);
   }
 
@@ -444,8 +441,12 @@ class Chain {
   }
 
   async interrupt() {
-    this.leg.isInterrupted = this.wasAsked = true;
-    await this.leg.run.cancel();
+    const { leg } = this;
+    leg.isInterrupted = true;
+    // With its store locked, the SDK throws although the run has stopped. It writes again later.
+    await leg.run.cancel().catch((error) => {
+      if (leg.run.status !== "cancelled") throw error;
+    });
   }
 
   /** Returns the new run, or nothing if the chain ended first. @param {string} text @param {boolean} repeat */
@@ -723,11 +724,20 @@ const ORDERS = {
     if (chain?.state !== "held" || chain.resending) return NOT_OURS;
     if (typeof prompt !== "string") throw new Error("the order has no prompt");
     const starting = chain.resend(prompt, repeat === true);
+    const tooLate = setTimeout(() => chain.letGo(), RESEND_STARTS_WITHIN).unref();
     chain.resending = within(starting, RESEND_STARTS_WITHIN).then(
       () => (chain.resending = undefined),
     );
-    const resent = await starting;
+    const resent = await starting.finally(() => clearTimeout(tooLate));
     return resent ? { ...DONE, new_run: resent.id } : NOT_OURS;
+  },
+
+  async nudge({ run, text }) {
+    const chain = liveChains.get(run);
+    if (chain?.state !== "running") return NOT_OURS;
+    if (typeof text !== "string" || !chain.leg.run.steer) throw new Error("it cannot steer");
+    const answer = await chain.leg.run.steer(text);
+    return { ...DONE, reason: typeof answer === "string" ? answer : answer.outcome };
   },
 
   async free({ agent, run }) {
@@ -743,8 +753,9 @@ const ORDERS = {
 async function answer(order) {
   const { order: name, id, expires } = order;
   if (name === "state") {
-    const runs = [...liveChains].map(([run, { state, pulses, activeAt }]) => {
-      return [run, { state, pulses, active_at: activeAt / SECOND, orders: Object.keys(ORDERS) }];
+    const runs = [...liveChains].map(([run, { state, pulses, activeAt, leg }]) => {
+      const orders = Object.keys(ORDERS).filter((each) => each !== "nudge" || leg.run.steer);
+      return [run, { state, pulses, active_at: activeAt / SECOND, orders }];
     });
     return { runs: Object.fromEntries(runs) };
   }
@@ -821,17 +832,22 @@ function wrapMakers(sdk) {
 function wrapLookups({ Agent }) {
   const { getRun, listRuns, cancelRun } = Agent;
   /** @param {Run} stored @param {any} where */
-  const asChain = (stored, where) =>
-    alteredChains.get(stored?.id)?.handle((run) => getRun.call(Agent, run.id, where)) ?? stored;
+  function asChain(stored, where) {
+    const altered = alteredChains.get(stored?.id);
+    if (altered) return altered.handle((run) => getRun.call(Agent, run.id, where));
+    if (liveChains.has(stored?.id)) {
+      const cancel = stored.cancel.bind(stored);
+      replaceMethod(stored, "cancel", () => alteredChains.get(stored.id)?.cancel() ?? cancel());
+    }
+    return stored;
+  }
 
   /** @type {Pick<Sdk["Agent"], "getRun" | "listRuns" | "cancelRun">} */
   const wrapped = {
     getRun: async (id, where) => asChain(await getRun.call(Agent, id, where), where),
     async listRuns(agentId, where) {
       const page = await listRuns.call(Agent, agentId, where);
-      return alteredChains.size
-        ? { ...page, items: page.items.map((run) => asChain(run, where)) }
-        : page;
+      return page?.items ? { ...page, items: page.items.map((run) => asChain(run, where)) } : page;
     },
     cancelRun: (id, where) => alteredChains.get(id)?.cancel() ?? cancelRun.call(Agent, id, where),
   };
@@ -840,8 +856,11 @@ function wrapLookups({ Agent }) {
   }
 }
 
+/** Whether our caller is the SDK itself, and not a callback of the program that the SDK has called. */
 function isCalledBySdk() {
-  return SDK_FILE.test(String(new Error().stack).split("\n").slice(1, 6).join());
+  const frames = String(new Error().stack).split("\n").slice(1);
+  const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
+  return SDK_FILE.test(caller ?? "");
 }
 
 /** SDK 1.0.35 leaves a day-long timer after a background shell, which keeps the program alive. */
@@ -886,17 +905,21 @@ function keepOutOfAgentsCommands() {
 }
 
 /**
- * An import of the SDK gets a module that hands the SDK to us, and is otherwise the same.
+ * The SDK's module, with a last line that hands it to us.
  * It uses nothing from outside itself, since an older Node runs it in another thread.
- * @template {{ url: string }} T @param {T} resolved @param {string | undefined} importer
+ * @template {{ source?: any }} T @param {string} url @param {T} loaded @returns {T}
  */
-function redirected(resolved, importer) {
-  const isSdk = /@cursor\/sdk\/dist\/esm\/index\.js$/.test(resolved.url);
-  if (!isSdk || /^data:|@cursor\/sdk\/dist\//.test(importer ?? "")) return resolved;
-  const url = JSON.stringify(resolved.url);
-  const source = `import * as sdk from ${url}; export * from ${url};
-    globalThis[Symbol.for("watchdogd.attach")]?.(sdk);`;
-  return { url: `data:text/javascript,${encodeURIComponent(source)}`, format: "module" };
+function withHandOver(url, loaded) {
+  if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
+  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
+    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk);`;
+  return { ...loaded, source: `${Buffer.from(loaded.source)}\n${handOver}` };
+}
+
+/** @param {number} major @param {number} minor */
+function nodeIsAtLeast(major, minor) {
+  const [ownMajor, ownMinor] = process.versions.node.split(".").map(Number);
+  return ownMajor > major || (ownMajor === major && ownMinor >= minor);
 }
 
 function watchForSdk() {
@@ -910,15 +933,13 @@ function watchForSdk() {
   }
   replaceMethod(Module.prototype, "_compile", compileAndAttach);
 
-  if (Module.registerHooks) {
-    Module.registerHooks({
-      resolve: (specifier, context, next) =>
-        redirected(next(specifier, context), context.parentURL),
-    });
-  } else if (require("node:worker_threads").isMainThread) {
-    const hooks = `${redirected}
-      export const resolve = async (specifier, context, next) =>
-        redirected(await next(specifier, context), context.parentURL);`;
+  const { isMainThread, parentPort } = require("node:worker_threads");
+  // Before these versions, the quicker kind of hook breaks tsx and other users of the older kind.
+  if (nodeIsAtLeast(25, 2) || (nodeIsAtLeast(24, 12) && !nodeIsAtLeast(25, 0))) {
+    Module.registerHooks({ load: (url, context, next) => withHandOver(url, next(url, context)) });
+  } else if (isMainThread || parentPort) {
+    const hooks = `${withHandOver}
+      export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
     Module.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
   }
 }
@@ -929,9 +950,8 @@ function start() {
     process.env.NODE_OPTIONS = withoutThisFile(process.env.NODE_OPTIONS ?? "");
     return;
   }
-  const [major, minor] = process.versions.node.split(".").map(Number);
-  const mayRunSdk = major > 22 || (major === 22 && minor >= 13);
-  if (!mayRunSdk || Reflect.has(globalThis, Symbol.for(HOOK))) return;
+  // The SDK does not run on an older Node.
+  if (!nodeIsAtLeast(22, 13) || Reflect.has(globalThis, Symbol.for(HOOK))) return;
   Object.defineProperty(globalThis, Symbol.for(HOOK), { value: attach });
   watchForSdk();
 }

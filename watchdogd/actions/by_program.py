@@ -16,6 +16,9 @@ from watchdogd.owners.attached.programs import ANSWERS_WITHIN
 from watchdogd.owners.attached.records import Records, folder_in
 from watchdogd.owners.attached.sockets import Message
 
+_RESEND_STARTS_WITHIN = 600.0
+"""After that the attach file gives the resend up."""
+
 
 def perform(batch: Batch) -> None:
     for job in batch.jobs:
@@ -41,6 +44,8 @@ def _order(job: Job, run: Run) -> Message:
         prompt = job.order.settings.resend.prompt
         repeat = not run.saved_checkpoint
         return {"order": "resend", "run": run.run_id, "prompt": prompt, "repeat": repeat}
+    if action.name is ActionName.NUDGE:
+        return {"order": "nudge", "run": run.run_id, "text": job.order.text}
     if not action.beside_owner:
         return {"order": "free", "run": run.run_id, "agent": run.agent_id}
     pulses, hold = job.order.pulses, action.owes_resend
@@ -51,6 +56,10 @@ def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]
     outcome, reason = reply.get("outcome"), scrub(str(reply.get("reason")), secrets, 400)
     if outcome == Outcome.CALLED_OFF:
         return Result(Outcome.CALLED_OFF, reason)
+    if action.name is ActionName.NUDGE:
+        return (
+            _of_nudge(reason) if outcome == Outcome.DONE else results.failure(action.name, reason)
+        )
     if action.name is ActionName.RESEND:
         if outcome != Outcome.DONE or not isinstance(new_run_id := reply.get("new_run"), str):
             return results.failure(action.name, reason)
@@ -71,18 +80,26 @@ def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]
     return Result(Outcome.DONE, done, owner_released=True)
 
 
+def _of_nudge(answer: str) -> Result:
+    if answer == "revert_to_followup":
+        return Result(Outcome.FAILED, f"The model did not take it: the SDK answered {answer}.")
+    return Result(Outcome.DONE, f"The model was told: the SDK answered {answer}.")
+
+
 def goes_on(action: Action, store: Store, ledger: Ledger, settings: Settings, now: float) -> bool:
     """The program knows what became of the order, and never carries it out after being asked."""
     question = {"order": "settle", "id": action.id}
     reply = sockets.ask(folder_in(ledger.state_dir), action.owner or "", question, ANSWERS_WITHIN)
+    give_up_at = action.started_at + 2 * settings.bridge_timeout
     if reply is Presence.SILENT:
-        return now < action.started_at + 2 * settings.bridge_timeout
+        return now < give_up_at
     if isinstance(reply, Presence):
         if not _record_shows_cancel(action, store, ledger.state_dir):
             return False
         reply = {"outcome": Outcome.DONE}
     if reply.get("outcome") == "under_way":
-        return True
+        slow_start = _RESEND_STARTS_WITHIN if action.name is ActionName.RESEND else 0.0
+        return now < give_up_at + slow_start
     ledger.actions.record(action.id, _result(action, reply, store, settings.secrets), closed_at=now)
     return False
 
@@ -98,5 +115,7 @@ def _record_shows_cancel(action: Action, store: Store, state_dir: str) -> bool:
 
 def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:
     """For a program that can no longer say."""
+    if action.name is ActionName.NUDGE:
+        return Result(Outcome.FAILED, "Its program ended before it said what the SDK answered.")
     by_store = resend.settle if action.name is ActionName.RESEND else cancel.settle
     return by_store(action, store, secrets)

@@ -13,6 +13,7 @@ from watchdogd.core.action_log import Outcome, Result
 from watchdogd.core.errors import StoreError
 from watchdogd.core.model import Run, Store
 from watchdogd.core.owners import Evidence, Owner
+from watchdogd.core.rules.loops import is_same_loop
 from watchdogd.core.text import scrub, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
@@ -148,6 +149,8 @@ class Job:
         if self.order.fingerprint not in (None, run.fingerprint):
             now = "woke up" if run.active else f"changed, and is now {run.status}"
             raise CalledOff(f"The run {now}, so it was left alone.")
+        if self.order.loop_since is not None and not is_same_loop(run, self.order.loop_since):
+            raise CalledOff("The run has done something new, so it was left alone.")
         return run
 
     def check_owner(self) -> Evidence:

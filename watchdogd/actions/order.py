@@ -24,6 +24,10 @@ class Order(NamedTuple):
     recorded: Recorded | None = None
     pulses: int | None = None
     """An attached program calls the action off if it has counted more by now."""
+    loop_since: float | None = None
+    """The action is called off if the loop that began then has ended."""
+    text: str = ""
+    """What a nudge says."""
 
 
 class Assignment(NamedTuple):

@@ -97,6 +97,9 @@ def draw(timeline: Json) -> Table:
         *_call_rows(timeline["calls"], total),
         *(_row("silence", _bar([s], total, _DOTS, "bold"), span(s["seconds"])) for s in silences),
     ]
+    if loop := timeline["loop"]:
+        note = f"{span(loop['seconds'])}, {count(loop['rounds'], 'round')}"
+        rows.append(_row("loop", _bar([loop], total, _HOLLOW, "red"), note))
     table = Table.grid(Column(width=LABEL), Column(width=BAR), Column(), padding=(0, 1))
     for row in rows:
         table.add_row(*row)

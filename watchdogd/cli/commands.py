@@ -155,6 +155,22 @@ def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None)
 
 
 @main.command(
+    epilog=_examples("watchdogd nudge 3f2a", 'watchdogd nudge 3f2a "Skip the flaky test."')
+)
+@_RUN
+@click.argument("text", required=False)
+@shared("stores", "dry_run", *BASIC)
+def nudge(run: str, text: str | None) -> None:
+    """Tell a run's model something, through its attached program.
+
+    Without TEXT, a looping run is told what it is repeating, and asked to change course.
+    """
+    from watchdogd.cli.sweeping import act_by_hand
+
+    sys.exit(act_by_hand("nudge", run, even_if_healthy=True, text=text and text.strip()))
+
+
+@main.command(
     context_settings={"allow_interspersed_args": False},
     epilog=_examples(
         "watchdogd run --attach --action resend -- python agent.py",

@@ -6,12 +6,11 @@ from watchdogd import config
 from watchdogd.cli import log, options, streams
 from watchdogd.cli.chart import WIDTH, draw
 from watchdogd.cli.page import Page, homely, plain
-from watchdogd.core.findings import Case
+from watchdogd.core.findings import Case, Kind
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.report_json import VERSION, Json, action_json, finding_json, healthy_json
 from watchdogd.core.reports import MAX_CALLS_LISTED, ActionReport, report_action, report_run
 from watchdogd.core.text import LONGEST_TEXT, iso, scrub, short, span
-from watchdogd.core.timeline import Timeline
 from watchdogd.tools import explain as tool
 from watchdogd.tools.explain import Explanation, Forecast
 
@@ -32,6 +31,13 @@ def _policy(explained: Explanation) -> list[str]:
     finding = explained.finding
     if finding and finding.actions:
         return list(map(_next_step, finding.actions))
+    if finding and finding.kind in (Kind.LOOPING_RUN, Kind.RETRY_LOOP, Kind.RUNAWAY_RUN):
+        was_nudged = explained.case.log.nudges(explained.case.run.run_id)
+        return [
+            "It has been nudged, and nothing more is done."
+            if was_nudged
+            else "It is only reported."
+        ]
     if explained.forecast:
         return [_if_it_stays_silent(explained.forecast, explained.case.now)]
     return ["It is only reported." if finding else "Nothing to do."]
@@ -55,8 +61,13 @@ def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
     return f"Will {forecast.choice} the run if it stays silent for another {span(at - now)}."
 
 
-def _timeline_json(line: Timeline, secrets: Sequence[str]) -> Json:
+def _timeline_json(explained: Explanation, secrets: Sequence[str]) -> Json:
+    line, repetition, loop = explained.timeline, explained.case.run.trace.repetition, None
+    if explained.finding and explained.finding.kind is Kind.LOOPING_RUN:
+        start, seconds = max(0.0, repetition.since - line.start), repetition.seconds
+        loop = {"start": round(start, 3), "seconds": round(seconds, 3), "rounds": repetition.rounds}
     return {
+        "loop": loop,
         "start": iso(line.start),
         "seconds": round(line.end - line.start, 3),
         "events": line.events,
@@ -104,7 +115,7 @@ def _json(explained: Explanation, secrets: Sequence[str]) -> Json:
     return {
         "version": VERSION,
         "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
-        "timeline": _timeline_json(explained.timeline, secrets),
+        "timeline": _timeline_json(explained, secrets),
         "open_calls": _open_calls(case, secrets),
         "finding": explained.finding and finding_json(explained.finding),
         "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
@@ -128,7 +139,7 @@ def _print(explained: Explanation, secrets: Sequence[str]) -> None:
     field("Run", f"{run.run_id}, {run.status}, on {case.run.model or 'an unknown model'}")
     field("In", homely(run.workspace), style="cyan")
     page.line()
-    for line in page.lines(draw(_timeline_json(explained.timeline, secrets))):
+    for line in page.lines(draw(_timeline_json(explained, secrets))):
         page.line(line)
     page.line()
     if finding:

@@ -1,4 +1,4 @@
-"""The commands that sweep: the daemon, `--scan`, `cancel`, `resend` and `run`."""
+"""The commands that sweep: the daemon, `--scan`, `cancel`, `resend`, `nudge` and `run`."""
 
 import os
 import signal
@@ -126,11 +126,12 @@ def act_by_hand(
     *,
     beside_owner: bool = False,
     cwd: str | None = None,
+    text: str | None = None,
 ) -> int:
     from watchdogd.modes.by_hand import by_hand
 
     settings = config.load(options.flags(), resends=False)
-    request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd)
+    request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd, text)
     with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
         return _print(by_hand(sweeper, settings, request, stopping), settings)
 

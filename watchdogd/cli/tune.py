@@ -1,6 +1,7 @@
 """`watchdogd tune`."""
 
 import sys
+from dataclasses import asdict
 
 from rich.console import Console
 from rich.progress import Progress
@@ -24,7 +25,16 @@ def _gather(tally: Tally) -> dict[str, str]:
         )
 
 
-def _print(report: Json) -> None:
+def _print_caught(page: Page, rule: str, caught: Json) -> None:
+    text = f"{rule} would have flagged none."
+    if caught["flagged"]:
+        named = ", ".join(map(short, caught["examples"]))
+        cancelled = f"and under a policy that cancels, cancelled {caught['cancelled'] or 'none'}"
+        text = f"{rule} would have flagged {caught['flagged']}, {cancelled}. Flagged: {named}."
+    page.paragraph(plain(text, "yellow" if caught["flagged"] else "green"))
+
+
+def _print(report: Json, has_ceilings: bool) -> None:
     page = Page()
     for store in report["unreadable_stores"]:
         page.paragraph(plain(f"Cannot read {homely(store['path'])}: {store['error']}", "red"))
@@ -51,7 +61,12 @@ def _print(report: Json) -> None:
     if rows:
         page.line()
     page.paragraph(plain(verdict, "red" if cancelled else "green"))
-    page.paragraph(f"These would have cancelled none, with a margin of {MARGIN - 1:.0%}:")
+    _print_caught(page, "The loop rule", report["loops"])
+    if has_ceilings:
+        _print_caught(page, "The ceilings", report["runaways"])
+    page.paragraph(
+        f"These budgets would have cancelled none for silence, with a margin of {MARGIN - 1:.0%}:"
+    )
     page.line()
     streams.write("\n".join(map(printable, report["config"].splitlines())))
 
@@ -67,6 +82,8 @@ def tune() -> int:
         "enough_history": tally.runs >= ENOUGH_RUNS,
         "would_have_cancelled": tally.cancelled,
         "examples": tally.examples,
+        "loops": asdict(tally.loops),
+        "runaways": asdict(tally.runaways),
         "longest_silences": [
             {
                 "key": key,
@@ -82,5 +99,6 @@ def tune() -> int:
     if options.as_json():
         streams.write_json(report)
     else:
-        _print(report)
+        budgets = [each.budgets for each in settings.every_variant().values()]
+        _print(report, any(each.max_duration or each.max_calls for each in budgets))
     return 3 if errors else 0

@@ -170,7 +170,8 @@ def _merge(into: dict[str, Any], stronger: Mapping[str, Any]) -> None:
 def _forced_policy(action: str) -> dict[str, str]:
     policy = {"stuck": action, "orphaned": action}
     policy["failed"] = "resend" if action == "resend" else "report"
-    return policy | ({"blocked_owner": "report"} if action == "report" else {})
+    only_stopped = dict.fromkeys(("blocked_owner", "looping", "runaway"), "report")
+    return policy | (only_stopped if action == "report" else {})
 
 
 def _read_key(file: str | None) -> str:

@@ -5,13 +5,13 @@ from typing import Any
 
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.core import values
-from watchdogd.core.settings import AnyName, Budgets, Errors, Key, Policy, Resend, keys_of
+from watchdogd.core.settings import AnyName, Budgets, Errors, Key, Nudge, Policy, Resend, keys_of
 from watchdogd.core.text import clip
 
 Schema = Mapping[str, Any]
 """By name: a `Key`, or the schema of a section."""
 
-OVERRIDABLE = {"budgets": Budgets, "policy": Policy, "resend": Resend}
+OVERRIDABLE = {"budgets": Budgets, "policy": Policy, "resend": Resend, "nudge": Nudge}
 SECTIONS = OVERRIDABLE | {"errors": Errors, "notify": Notify}
 TOP: Schema = keys_of(Settings) | {name: keys_of(section) for name, section in SECTIONS.items()}
 WORKSPACE: Schema = {name: TOP[name] for name in OVERRIDABLE} | {

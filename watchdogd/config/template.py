@@ -14,7 +14,7 @@ _HEAD = """\
 # A running daemon picks up changes to this file by itself.
 """
 _WORKSPACE = """
-# Budgets, policy and resend for some workspaces only. Where several match, the last wins.
+# Budgets, policy, resend and nudge for some workspaces only. Where several match, the last wins.
 #[[workspace]]
 #path = "/srv/ci/*"
 #policy.stuck = "cancel"

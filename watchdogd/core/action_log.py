@@ -12,6 +12,7 @@ class ActionName(StrEnum):
     CANCEL = "cancel"
     TERMINATE = "terminate"
     RESEND = "resend"
+    NUDGE = "nudge"
 
 
 class Via(StrEnum):
@@ -56,6 +57,9 @@ class Action(NamedTuple):
     owes_resend: bool = False
     depth: int = 0
     """For a resend: how many attempts the chain has used, this one included if it counts."""
+    seconds_so_far: float = 0.0
+    calls_so_far: int = 0
+    """What the run's chain had used, up to this action."""
     beside_owner: bool = False
     """Whether the run's program may still have been alive."""
     owner: str | None = None
@@ -126,6 +130,11 @@ class ActionLog:
         """How many resends led to this run. One that our own shutdown cut short is not counted."""
         resend = self.resend_behind(run_id)
         return resend.depth - (resend.stopped_by == "shutdown") if resend else 0
+
+    def nudges(self, run_id: str) -> list[Action]:
+        """Those that the SDK was given, whatever it answered."""
+        tries = self.on(run_id, ActionName.NUDGE)
+        return [each for each in tries if each.committed and each.outcome is not Outcome.CALLED_OFF]
 
     def outage_met_at(self, run_id: str) -> float | None:
         """When the chain first failed, of the tries that led here and used no attempt."""

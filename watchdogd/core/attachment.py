@@ -17,10 +17,8 @@ class State(StrEnum):
     RUNNING = "running"
     HELD = "held"
     """The run failed or we cancelled it, and the program has not been told."""
-    FAILED = "failed"
-    """The program was told of the failure, with no watchdogd to ask."""
     PASSED_ON = "passed_on"
-    """The program was told of an ending that a watchdogd could have resent."""
+    """The program has been told, and what happens next is its own business."""
 
 
 class Presence(StrEnum):
@@ -109,6 +107,10 @@ class Attachment(NamedTuple):
     pulses: int = 0
     """Grows with all that the run does, including what the store does not show."""
     active_at: float = 0.0
+    silent_since: float = 0.0
+    """When this process first had no answer from it."""
+    is_abandoned: bool = False
+    """It is a Python program's bridge, and has outlived that program."""
 
     @property
     def is_alive(self) -> bool:

@@ -19,6 +19,8 @@ class Kind(StrEnum):
     INTERRUPTED_RUN = "interrupted_run"
     STUCK_RUN = "stuck_run"
     RETRY_LOOP = "retry_loop"
+    LOOPING_RUN = "looping_run"
+    RUNAWAY_RUN = "runaway_run"
     FAILED_RUN = "failed_run"
     LOST_CALL = "lost_call"
     LINGERING_OWNER = "lingering_owner"
@@ -72,14 +74,14 @@ class Case(NamedTuple):
         attachment = self.attachment
         if attachment is None or attachment.run_in_hand != self.run.run_id:
             return None
-        is_lost = attachment.presence is Presence.SILENT and self.now > self.answer_due_at
+        is_silent = attachment.presence is Presence.SILENT
+        is_lost = is_silent and self.now > attachment.silent_since + self.settings.budgets.slow_call
         return None if is_lost else attachment
 
     @property
-    def answer_due_at(self) -> float:
-        """An attached program that has not answered by then is treated as any other."""
-        budget = self.budget.seconds if self.budget else 0.0
-        return self.run.last_owner_activity + budget + self.settings.budgets.slow_call
+    def is_orphan(self) -> bool:
+        """Its program is gone, although a bridge that it left may still drive the run."""
+        return self.owner_gone or bool(self.heir and self.in_hand)
 
     @property
     def is_held_back(self) -> bool:
@@ -108,6 +110,20 @@ class Case(NamedTuple):
         if self.heir and self.owner_gone and self.run.active:
             return Budget(0.0, "orphaned", "its program is gone, and another waits for the agent")
         return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
+
+    @property
+    def used(self) -> tuple[float, int]:
+        """The seconds of work and the calls of its chain, up to and including this run."""
+        run, resend = self.run, self.log.resend_behind(self.run.run_id)
+        seconds, calls = (resend.seconds_so_far, resend.calls_so_far) if resend else (0.0, 0)
+        until = self.now if run.active and not self.owner_gone else run.last_owner_activity
+        return seconds + max(0.0, until - run.started_at), calls + run.trace.calls
+
+    @property
+    def was_cancelled_at_work(self) -> bool:
+        """We cancelled it for what it was doing, so its going on does not show that we erred."""
+        cancel = self.log.done(self.run.run_id, ActionName.CANCEL)
+        return cancel is not None and cancel.policy_key in ("looping", "runaway")
 
     @property
     def error_class(self) -> ErrorClass:
@@ -141,6 +157,10 @@ class Finding(NamedTuple):
     """When the run's budget ran out, or it failed."""
     program: Program | None = None
     """For a finding of `watchdogd run`'s own: the program that it calls for ending."""
+    loop_since: float | None = None
+    """Of a loop: when it began, which tells one episode from the next."""
+    cycle: tuple[str, ...] = ()
+    """Of a loop: the calls that it repeats. They may hold secrets."""
 
     @property
     def id(self) -> str:
@@ -148,7 +168,7 @@ class Finding(NamedTuple):
 
     @property
     def choice(self) -> str:
-        """What the policy says to do: report, cancel or resend."""
+        """What the policy says to do: report, nudge, cancel or resend."""
         return self.case.settings.policy.choice(self.policy_key)
 
     @property

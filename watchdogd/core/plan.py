@@ -12,7 +12,7 @@ BATCHED = frozenset({ActionName.CANCEL})
 
 
 class Request(NamedTuple):
-    """A person's `cancel RUN` or `resend RUN`."""
+    """A person's `cancel`, `resend` or `nudge`."""
 
     step: ActionName
     run_id: str
@@ -20,6 +20,8 @@ class Request(NamedTuple):
     beside_owner: bool = False
     cwd: str | None = None
     """The folder that the run's program ran in."""
+    text: str | None = None
+    """What a nudge says."""
 
 
 def wants_resend(finding: Finding, request: Request | None) -> bool:
@@ -43,7 +45,13 @@ def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
     if finding.choice == "report" and request is None:
         return []
     case = finding.case
+    if request and request.step is ActionName.NUDGE:
+        return [ActionName.NUDGE] if case.run.active else []
     wanted = []
+    if request is None and finding.loop_since is not None:
+        wanted += [ActionName.NUDGE] if nudge_of(finding) is None else []
+        if finding.choice == "nudge":
+            return wanted
     if case.run.active or _must_be_released(case, request):
         wanted.append(ActionName.CANCEL)
     elif (
@@ -55,6 +63,12 @@ def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
     if wants_resend(finding, request):
         wanted.append(ActionName.RESEND)
     return wanted
+
+
+def nudge_of(finding: Finding) -> Action | None:
+    """The one that this episode of a loop has had."""
+    nudges = finding.case.log.nudges(finding.case.run.run_id)
+    return next((each for each in nudges if each.started_at >= (finding.loop_since or 0.0)), None)
 
 
 def _must_be_released(case: Case, request: Request | None) -> bool:
@@ -87,6 +101,7 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
     if finding.program:
         owner = finding.program.members[0]
     uses_attempt = not is_outage_try(case, outage)
+    seconds, calls = case.used
     is_resend = step is ActionName.RESEND
     return Action(
         run_id=run.run_id,
@@ -100,7 +115,9 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
         by_hand=request is not None,
         owes_resend=wants_resend(finding, request) and not (request and is_resend),
         depth=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
+        seconds_so_far=seconds,
+        calls_so_far=calls,
         beside_owner=not case.owner_gone,
         owner=program.program if program else owner.identity if owner else None,
-        via=Via.PROGRAM if program else Via.BRIDGE,
+        via=Via.PROGRAM if program or step is ActionName.NUDGE else Via.BRIDGE,
     )

@@ -20,6 +20,9 @@ from watchdogd.core.text import scrub
 
 MAX_CALLS_LISTED = 20
 MAX_ACTIONS_LISTED = 20
+MAX_CYCLE_LISTED = 4
+CYCLE_FOLLOWS = " The cycle: "
+"""In a reason, all after this is text from the store."""
 
 
 class CallReport(NamedTuple):
@@ -166,10 +169,18 @@ def report_run(case: Case, secrets: Sequence[str]) -> RunReport:
     )
 
 
+def quoted_cycle(finding: Finding, secrets: Sequence[str]) -> list[str]:
+    return [scrub(call, secrets, 80).strip() for call in finding.cycle[:MAX_CYCLE_LISTED]]
+
+
 def report_finding(finding: Finding, secrets: Sequence[str]) -> FindingReport:
     reason = finding.reason
     if finding.case.run.folder_is_unknown:
         reason += " Its workspace is a relative path, and we do not know from where."
+    if finding.cycle:
+        more = len(finding.cycle) - MAX_CYCLE_LISTED
+        listed = [*quoted_cycle(finding, secrets), *[f"and {more} more"] * (more > 0)]
+        reason += f"{CYCLE_FOLLOWS}{'; '.join(listed)}."
     run = report_run(finding.case, secrets)
     return FindingReport(
         finding.id, finding.kind, finding.cause, finding.level, run, reason, advise(finding)

@@ -9,7 +9,7 @@ from watchdogd.core.text import HOUR, MINUTE
 from watchdogd.core.values import Parser, choice, duration, list_of, positive_duration
 
 T = TypeVar("T")
-PolicyKey = Literal["stuck", "orphaned", "failed"]
+PolicyKey = Literal["stuck", "orphaned", "failed", "looping", "runaway"]
 
 
 class AnyName(NamedTuple):
@@ -57,6 +57,11 @@ class Budgets:
     no_progress: float = key(
         30 * MINUTE, positive_duration, "of calls opening and none closing, before a retry_loop"
     )
+    loop: float = key(5 * MINUTE, positive_duration, "of doing nothing new, before a looping_run")
+    max_duration: float | None = key(
+        None, positive_duration, "of work along a chain of resends; no ceiling by default", '"4h"'
+    )
+    max_calls: int | None = key(None, values.whole_number(1), "the same, in tool calls", "2000")
     linger: float = key(
         2 * MINUTE, duration, "since a process last worked, before it lingers or is ended"
     )
@@ -80,6 +85,8 @@ class Policy:
         None, _ACTION, "the same, once the program is gone; follows `stuck` by default", '"cancel"'
     )
     failed: str = key("report", choice("report", "resend"), "report | resend")
+    looping: str = key("report", choice("report", "nudge", "cancel"), "report | nudge | cancel")
+    runaway: str = key("report", choice("report", "cancel"), "report | cancel: past a ceiling")
     blocked_owner: str = key(
         "report",
         choice("report", "terminate"),
@@ -96,7 +103,7 @@ class Policy:
 
     @property
     def choices(self) -> set[str]:
-        return {self.stuck, self.choice("orphaned"), self.failed}
+        return {self.stuck, self.choice("orphaned"), self.failed, self.looping, self.runaway}
 
 
 @dataclass(frozen=True)
@@ -153,6 +160,17 @@ class Resend:
 
 
 @dataclass(frozen=True)
+class Nudge:
+    """What a looping run's model is told. The calls that it repeats are quoted after this."""
+
+    prompt: str = key(
+        "You are repeating the same steps and getting the same results. Change your approach, or "
+        "stop and say what is in the way.",
+        values.text,
+    )
+
+
+@dataclass(frozen=True)
 class Errors:
     """Your own phrases, in any letter case. They come before ours."""
 
@@ -169,6 +187,7 @@ class RunSettings(NamedTuple):
     policy: Policy = Policy()
     resend: Resend = Resend()
     errors: Errors = Errors()
+    nudge: Nudge = Nudge()
 
     def changed(self, sections: Mapping[str, Mapping[str, Any]]) -> "RunSettings":
         budgets = dict(sections.get("budgets", {}))
@@ -178,4 +197,5 @@ class RunSettings(NamedTuple):
             replace(self.policy, **sections.get("policy", {})),
             replace(self.resend, **sections.get("resend", {})),
             replace(self.errors, **sections.get("errors", {})),
+            replace(self.nudge, **sections.get("nudge", {})),
         )

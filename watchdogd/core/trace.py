@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from watchdogd.core.repetition import Repetition, Step
+
 MAX_OPEN_CALLS = 1000
 MAX_BACKGROUND_SHELLS = 50
 # The SDK starts a shell's timer a moment apart from the event that we time it by.
@@ -38,6 +40,9 @@ class Event(NamedTuple):
     failed: bool = False
     in_background: bool = False
     """Of a call that closes: its result says that the work goes on."""
+    gist: int | None = None
+    went_wrong: bool = False
+    """It failed, or its command did."""
 
 
 class Call(NamedTuple):
@@ -78,6 +83,9 @@ class Trace(NamedTuple):
     end: Event | None = None
     """The terminal status that the owner itself wrote."""
     last_is_unreadable: bool = False
+    calls: int = 0
+    """How many it has made."""
+    repetition: Repetition = Repetition()
 
     @property
     def unanswered(self) -> list[Call]:
@@ -97,6 +105,7 @@ class Trace(NamedTuple):
         shells = deque(self.background_shells, MAX_BACKGROUND_SHELLS)
         output_at, close_seq, moved_on = self.last_output_at, self.last_close_seq, self.moved_on_seq
         task, turn_ended, end = self.background_task, self.turn_ended, self.end
+        made, repetition = self.calls, self.repetition
         event = None
         for event in events:
             if event.kind in OUTPUT:
@@ -107,12 +116,15 @@ class Trace(NamedTuple):
                 if event.call_id not in calls:
                     # Calls of one step open together, so one that follows a result is a new step.
                     moved_on = max(moved_on, close_seq)
+                    made += 1
                 calls[event.call_id] = opened(event, calls.get(event.call_id))
                 if len(calls) > MAX_OPEN_CALLS:
                     del calls[next(iter(calls))]
             elif event.kind is EventKind.CALL_CLOSE:
                 close_seq = event.seq
                 call = opened(event, calls.pop(event.call_id, None))
+                step = Step(event.gist, call.name, call.summary, event.at, event.went_wrong)
+                repetition = repetition.after(step)
                 if call.may_go_on_after(event):
                     if call.name == "shell":
                         shells.append(call)
@@ -136,6 +148,8 @@ class Trace(NamedTuple):
             turn_ended=turn_ended,
             end=end,
             last_is_unreadable=event.kind is EventKind.UNREADABLE,
+            calls=made,
+            repetition=repetition,
         )
 
 

@@ -39,10 +39,23 @@ def should_wait(
         return True
     decision = next((each for each in decisions if question.awaits(each.intent)), None)
     if decision is None:
-        is_seen = any(case.run.agent_id == question.agent_id for case in judgement.cases)
-        return None if not is_seen and any(store.error for store in judgement.stores) else False
+        return _without_decision(question, judgement)
     if (hold := decision.hold) is None:
         return True
     if hold.code is HoldCode.MAX_ACTIONS:
         return decision.finding.case.settings.policy.max_actions > 0
     return None if hold.code is HoldCode.LEDGER else hold.code in _LIFT_BY_THEMSELVES
+
+
+def _without_decision(question: Question, judgement: Judgement) -> bool | None:
+    cases = [case for case in judgement.cases if case.run.agent_id == question.agent_id]
+    if not cases and any(store.error for store in judgement.stores):
+        return None
+    active = next((case for case in cases if case.run.active), None)
+    if active and active.is_held_back:
+        # The program has yet to write the ending, as when the store is locked.
+        return None
+    if active and question.run_id is None and active.is_orphan and active.run.trace.seq is not None:
+        # A dead program's bridge is still at work. The run will end, or stick and be cancelled.
+        return active.settings.policy.choice("orphaned") != "report"
+    return False

@@ -56,6 +56,8 @@ def m002_observations_outbox_indexes(db: sqlite_utils.Database) -> None:
     db.table("outbox").create({"id": int, **owed}, pk="id")
     db.table("outbox").create_index(["receiver", "run_id"])
     db.table("actions").add_column("via", str, not_null_default="bridge")
+    db.table("actions").add_column("seconds_so_far", float, not_null_default=0)
+    db.table("actions").add_column("calls_so_far", int, not_null_default=0)
     db.table("events").create_index(["run_id"])
     db.table("actions").create_index(["closed_at"])
     db.table("actions").create_index(["new_run_id"])

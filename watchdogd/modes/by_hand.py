@@ -1,4 +1,4 @@
-"""`cancel RUN` and `resend RUN`: a scan of one run, at a person's word."""
+"""`cancel`, `resend` and `nudge`: a scan of one run, at a person's word."""
 
 import os
 import time
@@ -17,6 +17,7 @@ from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.owners.attached.records import fleet_of
+from watchdogd.stores.source import Row, Source
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 
@@ -24,12 +25,36 @@ from watchdogd.sweep.sweeper import Sweeper
 def by_hand(
     sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
 ) -> Scan:
+    scan = _once(sweeper, settings, request, stopping)
+    # A resend that was under way has made a new run, and the cancel is meant for that too.
+    if request.step is ActionName.CANCEL and not _took_effect(scan) and not stopping():
+        latest = _find(settings, request.run_id)[1].run_id
+        if not any(latest in each.finding.run_ids for each in scan.findings):
+            return _once(sweeper, settings, request._replace(even_if_healthy=True), stopping)
+    return scan
+
+
+def _took_effect(scan: Scan) -> bool:
+    actions = [action for each in scan.findings for action in each.finding.actions]
+    return bool(actions) and all(action.outcome is Outcome.DONE for action in actions)
+
+
+def _find(settings: Settings, typed: str) -> tuple[Source, Row]:
+    """An attached program knows a chain by its first run, so that stands for the latest."""
     fleet = fleet_of(settings)
-    source, row = fleet.find(request.run_id, time.time())
-    # An attached program knows a chain by its first run.
+    source, row = fleet.find(typed, time.time())
     record = Programs(settings.state_dir).look().by_run.get(row.run_id)
-    if record and record.run_in_hand:
-        source, row = fleet.find(record.run_in_hand, time.time())
+    return (
+        fleet.find(record.run_in_hand, time.time())
+        if record and record.run_in_hand
+        else (source, row)
+    )
+
+
+def _once(
+    sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
+) -> Scan:
+    source, row = _find(settings, request.run_id)
     request = request._replace(run_id=row.run_id)
     scope = Scope(
         replace(settings, stores=(source.path,), workspaces=(), finds_attached_stores=False),
@@ -45,9 +70,10 @@ def by_hand(
         _require_reason(case, next(iter(judgement.findings), None), request)
 
     scan = Scanner(sweeper, scope._replace(request=request), stopping).scan()
-    actions = [action for each in scan.findings for action in each.finding.actions]
-    undone = any(action.outcome is not Outcome.DONE for action in actions)
-    return scan._replace(exit_status=scan.exit_status or int(undone))
+    undone = not _took_effect(scan)
+    # A nudge takes time to work, so the finding that it leaves is no failure.
+    is_early = request.step is ActionName.NUDGE and scan.exit_status == 1
+    return scan._replace(exit_status=int(undone) if is_early else scan.exit_status or int(undone))
 
 
 def _supply_cwd(sweeper: Sweeper, case: Case, cwd: str) -> None:
@@ -68,6 +94,10 @@ def _require_reason(case: Case, finding: Finding | None, request: Request) -> No
     if is_our_resend and (mistakes := config.resend_mistakes(case.resend_settings)):
         raise ConfigError(mistakes)
     name, status = short(request.run_id), case.run.status
+    if request.step is ActionName.NUDGE and not case.run.active:
+        raise UsageError(f"{name} has already ended, as {status}; there is nothing to nudge.")
+    if request.step is ActionName.NUDGE and not request.text and not (finding and finding.cycle):
+        raise UsageError(f"{name} is not looping, so say what to tell it: nudge {name} TEXT.")
     more_to_do = finding and finding.kind is Kind.INTERRUPTED_RUN and plan.steps(finding, request)
     has_ended = not case.run.active and not case.is_held_back
     if request.step is ActionName.CANCEL and has_ended and not more_to_do:

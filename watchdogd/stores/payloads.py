@@ -9,6 +9,7 @@ from watchdogd.core import tools
 from watchdogd.core.model import ENDED, RecordedOwner
 from watchdogd.core.text import well_formed
 from watchdogd.core.trace import Event, EventKind
+from watchdogd.stores.gists import gist
 
 MAX_BYTES = 128 << 20
 _YEAR_2001, _YEAR_9000 = 1e9, 2.2e11
@@ -78,18 +79,34 @@ def _call_event(seq: int, at: float, message: dict[str, Any]) -> Event:
     timeout = None
     if isinstance(ms, int | float) and ms > 0:
         timeout = min(ms, _LONGEST_TIMEOUT_MS) / 1000
+    closes, summary = status in ("completed", "error"), tools.summary(name, args)
+    failed, value = "error" in (status, result.get("status")), _part(result, "value")
+    is_whole = closes and result and not any(_part(message, "truncated").values())
     return Event(
         seq,
         at,
-        EventKind.CALL_CLOSE if status in ("completed", "error") else EventKind.CALL_OPEN,
+        EventKind.CALL_CLOSE if closes else EventKind.CALL_OPEN,
         call_id,
         name,
-        text=tools.summary(name, args),
+        text=summary,
         timeout=timeout,
         mcp_tool=string(args.get("toolName")) if name == "mcp" else "",
-        failed="error" in (status, result.get("status")),
-        in_background=_part(result, "value").get("isBackground") is True,
+        failed=failed,
+        in_background=value.get("isBackground") is True,
+        gist=_gist(name, summary, args, result) if is_whole else None,
+        went_wrong=failed or bool(value.get("exitCode") or value.get("isError")),
     )
+
+
+def _gist(name: str, summary: str, args: dict[str, Any], result: dict[str, Any]) -> int | None:
+    # An edit's arguments give only its path, so without its diff two edits would look alike.
+    has_diff = bool(_part(result, "value").get("diffString"))
+    if name in ("edit", "write") and result.get("status") != "error" and not has_diff:
+        return None
+    try:
+        return gist(name, f"{summary} {string(args.get('workingDirectory'))}", result)
+    except RecursionError:
+        return None
 
 
 def has_own_file_system(metadata: object) -> bool:

@@ -12,7 +12,6 @@ from watchdogd.core.holds import HoldCode
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.plan import Request
 from watchdogd.ledger import claims
-from watchdogd.owners import bridges
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.owners.shells import surviving_shell
 from watchdogd.stores.discovery import INDEX
@@ -69,7 +68,6 @@ def _facts(
     case = finding.case
     store, workspace = os.path.realpath(case.store.path), case.run.folder
     may_resend = ActionName.RESEND in steps and case.owner_gone
-    attached = case.in_hand.process if case.in_hand else None
     try:
         ours = os.stat(store).st_uid == os.geteuid()
     except OSError:
@@ -84,5 +82,4 @@ def _facts(
         workspace_exists=os.path.isabs(workspace) and os.path.isdir(workspace),
         workspace_is_writable="\0" not in workspace and os.access(workspace, os.W_OK),
         surviving_shell=surviving_shell(case, processes) if may_resend else None,
-        program_is_abandoned=attached is not None and bridges.is_abandoned(attached),
     )

@@ -61,7 +61,7 @@ class Judge:
             case
             for case in cases
             if snapshot.in_scope(case.store, case.run)
-            or (case.owner_gone and scope.is_ours(case.heir))
+            or (case.is_orphan and scope.is_ours(case.heir))
         )
         observed = (case for case in in_scope if case.evidence is not UNOBSERVED)
         for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
@@ -108,7 +108,8 @@ def _with_records(case: Case, attached: Attached) -> Case:
     run = case.run
     case = case._replace(attachment=attached.of_chain(case.log.chain(run.run_id)))
     heir = attached.heirs.get(run.agent_id)
-    return case._replace(heir=heir) if run.is_latest and not case.in_hand else case
+    has_program = case.in_hand is not None and not case.in_hand.is_abandoned
+    return case._replace(heir=heir) if run.is_latest and not has_program else case
 
 
 def _with_requested(findings: list[Finding], cases: list[Case], request: Request) -> list[Finding]:

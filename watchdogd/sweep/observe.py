@@ -14,6 +14,7 @@ from watchdogd.core.owners import (
     with_own_actions,
     with_sighting,
 )
+from watchdogd.core.rules.loops import looping
 from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.shells import Shells
 from watchdogd.owners import bridges
@@ -85,7 +86,9 @@ class Observer:
         case = case._replace(evidence=seen)
         if not case.run.active or case.owner_gone:
             return case
-        if _is_asked_about(case, scope) or stuck(_without_shells(case)):
+        if _is_asked_about(case, scope) or any(
+            rule(_without_shells(case)) for rule in (stuck, looping)
+        ):
             return case._replace(shells=self._shells(case, snapshot))
         return case
 

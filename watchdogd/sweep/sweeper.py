@@ -88,7 +88,7 @@ class Sweeper:
         if passed := [decision for decision in decisions if decision.hold is None]:
             begun = None
             with trouble.noted():
-                begun = self.actor.begin(passed, judgement, snapshot, settings)
+                begun = self.actor.begin(passed, judgement, snapshot, scope)
             if begun:
                 situation = situation._replace(log=snapshot.log.plus(begun))
             else:

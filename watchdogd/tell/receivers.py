@@ -14,7 +14,7 @@ from typing import NamedTuple
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.report_json import event_json
-from watchdogd.core.reports import Announcement, Change, Resolution
+from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement, Change, Resolution
 from watchdogd.core.text import printable
 
 HOOK_TIMEOUT = 30.0
@@ -59,7 +59,8 @@ def message(told: Announcement, *, details: bool) -> tuple[str, str]:
     finding, found = told.finding, told.change is Change.FOUND
     title = f"watchdogd: {finding.kind} {(told.resolution or told.change).replace('_', ' ')}"
     lines = [inert(f"{run.run_id} in {run.workspace}")] if (run := finding.run) else []
-    lines.append(finding.reason)
+    reason, lead, cycle = finding.reason.partition(CYCLE_FOLLOWS)
+    lines.append(reason + (lead + inert(cycle)) * details)
     if told.resolution is Resolution.UNWATCHED:
         lines.append("Its store is no longer watched, so it may still be so.")
     for call in finding.open_calls[-3:] if found else ():

@@ -1,4 +1,4 @@
-"""Replaying finished runs through the real rule, to learn how long healthy silences last."""
+"""Replaying finished runs through the real rules, to learn what they would have done."""
 
 import heapq
 import math
@@ -12,10 +12,12 @@ from watchdogd.core.budgets import Budget
 from watchdogd.core.findings import Case
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Evidence, Owner
+from watchdogd.core.rules import loops
+from watchdogd.core.rules.runaway import past_ceiling
 from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.shells import Shells, Terminal, terminals_of, weigh_shells
 from watchdogd.core.text import MINUTE
-from watchdogd.core.trace import Event, Trace
+from watchdogd.core.trace import Event, EventKind, Trace
 
 MARGIN = 1.5
 ENOUGH_RUNS = 20
@@ -33,12 +35,30 @@ class Silence(NamedTuple):
 
 
 @dataclass(slots=True)
+class Caught:
+    """The finished runs that a rule on busy runs would have met."""
+
+    flagged: int = 0
+    cancelled: int = 0
+    """Under a policy that cancels."""
+    examples: list[str] = field(default_factory=list)
+
+    def note(self, run_id: str, *, flagged: bool, cancelled: bool) -> None:
+        self.flagged += flagged
+        self.cancelled += cancelled
+        if flagged and len(self.examples) < EXAMPLES_KEPT:
+            self.examples.append(run_id)
+
+
+@dataclass(slots=True)
 class Tally:
     settings: Settings
     runs: int = 0
     without_events: int = 0
     cancelled: int = 0
     examples: list[str] = field(default_factory=list)
+    loops: Caught = field(default_factory=Caught)
+    runaways: Caught = field(default_factory=Caught)
     longest: dict[str, Silence] = field(default_factory=dict)
     """By the key under `budgets` that would set its budget."""
     _needed: dict[str | None, dict[str, float]] = field(default_factory=dict)
@@ -68,7 +88,7 @@ class Tally:
 
 
 class Replay:
-    """Judges one run at the last moment of each of its silences."""
+    """Judges one run at the last moment of each of its silences, and after each of its calls."""
 
     def __init__(self, run: Run, tally: Tally, terminals: Sequence[Terminal]) -> None:
         self._finished_at = run.ended_at or 0.0
@@ -78,7 +98,7 @@ class Replay:
         self._trace = Trace()
         self._batch: list[Event] = []
         self._at: float | None = None
-        self._cancelled = False
+        self._cancelled = self._looped = self._cancelled_for_looping = False
         self._terminals = [
             terminal
             for terminal in terminals_of(run, terminals, ())
@@ -91,7 +111,10 @@ class Replay:
         self._silent_until(event.at)
         self._at = max(event.at, self._at or self._run.started_at)
         self._batch.append(event if event.at == self._at else event._replace(at=self._at))
-        if len(self._batch) >= _BATCH:
+        if event.kind in (EventKind.CALL_OPEN, EventKind.CALL_CLOSE):
+            self._fold()
+            self._judge_loops(self._at)
+        elif len(self._batch) >= _BATCH:
             self._fold()
 
     def finish(self) -> None:
@@ -100,6 +123,10 @@ class Replay:
         self._fold()
         for _, moment, trace in self._beside_shells:
             self._judge(trace, moment)
+        run_id = self._run.run_id
+        tally.loops.note(run_id, flagged=self._looped, cancelled=self._cancelled_for_looping)
+        ran_away = past_ceiling(self._case(self._trace, self._finished_at)) is not None
+        tally.runaways.note(run_id, flagged=ran_away, cancelled=ran_away)
         tally.runs += self._at is not None
         tally.without_events += self._at is None
         tally.cancelled += self._cancelled
@@ -120,13 +147,27 @@ class Replay:
         push = heapq.heappushpop if full else heapq.heappush
         push(self._beside_shells, (moment - self._at, moment, self._trace))
 
-    def _judge(self, trace: Trace, moment: float) -> None:
+    def _case(self, trace: Trace, moment: float) -> Case:
         run = self._run._replace(trace=trace)
         shells = self._shells_at(run, moment)
-        case = Case(run, Store(""), _ALIVE, self._settings, ActionLog(), 0.0, moment, shells)
+        return Case(run, Store(""), _ALIVE, self._settings, ActionLog(), 0.0, moment, shells)
+
+    def _judge(self, trace: Trace, moment: float) -> None:
+        case = self._case(trace, moment)
         self._cancelled |= stuck(case) is not None
         if budget := case.budget:
-            self._tally.note(run, case.silence, budget)
+            self._tally.note(case.run, case.silence, budget)
+
+    def _judge_loops(self, moment: float) -> None:
+        """As for a program that cannot be nudged, which is cancelled soonest."""
+        trace = self._trace
+        may_loop = trace.repetition.steps >= loops.STEPS or len(trace.open_calls) > 1
+        if self._cancelled_for_looping or not may_loop:
+            return
+        case = self._case(trace, moment)
+        if finding := loops.retry_loop(case) or loops.looping(case):
+            self._looped = True
+            self._cancelled_for_looping = loops.doubt_about(finding, finding.due_at) is None
 
     def _shells_at(self, run: Run, moment: float) -> Shells:
         """As a sweep would have seen them then. A call that never came back had no process."""

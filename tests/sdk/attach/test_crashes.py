@@ -154,3 +154,21 @@ def test_a_bridge_that_has_outlived_its_program_is_not_resent_without_its_custom
     watching = keyless_daemon(lab)
     hears_action(watching, "resend", "own_options")
     assert len(lab.turns(program.agent_id)) == 1
+
+
+def test_a_restart_can_send_although_only_python_was_killed_and_its_bridge_lives_on(lab):
+    program = lab.hung()
+    program.popen.kill()
+    restarted_first = ("--set", "policy.orphaned=resend", "--set", "policy.stuck=report")
+    daemon(lab, "--idle", "8s", *restarted_first)
+
+    restarted = lab.program("finish", resume=program.agent_id)
+
+    assert restarted.hears("waited") == "finished" and done(lab) == [("cancel", "program")]
+    assert [turn["play"] for turn in lab.turns(program.agent_id)] == ["stuck-edit", "finish"]
+
+
+def test_a_failure_that_the_program_was_told_of_is_not_resent_by_a_later_scan(lab):
+    assert lab.program("error unauthenticated Authentication error").status == 0
+    [finding] = scan(lab, *RESEND, "--set", "resend.backoff=0").json["findings"]
+    assert outcomes(finding) == [("resend", "passed_on")]

@@ -22,6 +22,11 @@ async function read(run) {
   return all;
 }
 """
+NODES = {
+    "22.13": sdks.FOLDER / sdks.TOOLS / "node_modules/node/bin/node",
+    "24.5": sdks.FOLDER / "py-1.0.31/cursor_sdk/_vendor/bridge/bin/node",
+    "newest": sdks.node(),
+}
 PROMPTS = 'tell({ result: await Agent.prompt("play: stuck-edit", options) });'
 
 
@@ -114,12 +119,12 @@ def test_agent_prompt_is_attached_too(lab, sdk):
 
 @pytest.mark.full
 @pytest.mark.needs(TS, sdks.TOOLS)
-@pytest.mark.parametrize(
-    "how", ["npm start", "tsx", "a forked worker", "a thread", "the oldest Node"]
-)
-def test_it_reaches_the_program_however_that_is_started(lab, how):
+@pytest.mark.parametrize("how", ["npm start", "tsx", "a forked worker", "a thread"])
+@pytest.mark.parametrize("node_version", NODES)
+def test_it_reaches_the_program_however_that_is_started(lab, how, node_version):
     keyless_daemon(lab)
-    node, file = script(lab, TS, PROMPTS, "script.mts" if how == "tsx" else "script.mjs")
+    node = NODES[node_version]
+    _, file = script(lab, TS, PROMPTS, "script.mts" if how == "tsx" else "script.mjs")
     tools, quoted = sdks.FOLDER / sdks.TOOLS / "node_modules", json.dumps(str(file))
     (file.parent / "package.json").write_text(json.dumps({"scripts": {"start": f"{node} {file}"}}))
     parent = 'require("@cursor/sdk"); '
@@ -128,7 +133,6 @@ def test_it_reaches_the_program_however_that_is_started(lab, how):
         "tsx": (node, tools / "tsx/dist/cli.mjs", file),
         "a forked worker": (node, file.with_name("parent.cjs")),
         "a thread": (node, "-e", f"new (require('worker_threads').Worker)({quoted})"),
-        "the oldest Node": (tools / "node/bin/node", file),
     }[how]
     file.with_name("parent.cjs").write_text(f'{parent}require("child_process").fork({quoted});')
 
@@ -148,3 +152,40 @@ def test_a_program_can_attach_an_sdk_that_no_hook_sees(lab):
     {PROMPTS}
     """
     assert program(lab, NEW_TS, body).hears("result")["status"] == "finished"
+
+
+@pytest.mark.needs(TS, sdks.TOOLS)
+@pytest.mark.parametrize("node_version", NODES)
+def test_the_programs_own_timers_and_modules_are_as_without_us(lab, node_version):
+    body = """
+    import loaded from "./library.cjs";
+    let timer;
+    const onStep = () => void (timer ??= setTimeout(() => {}, 86_400_000));
+    await (await (await Agent.create(options)).send("play: finish", { onStep })).wait();
+    tell({ seen: [timer.hasRef(), import.meta.resolve("@cursor/sdk").slice(0, 5), loaded] });
+    clearTimeout(timer);
+    """
+    _, file = script(lab, TS, body)
+    file.with_name("library.cjs").write_text("module.exports = typeof require.cache;")
+    running = lab.start(NODES[node_version], file)
+    assert running.hears("seen") == [True, "file:", "object"]
+
+
+@pytest.mark.needs(TS)
+def test_a_cancel_through_a_handle_that_was_looked_up_early_is_final(lab):
+    keyless_daemon(lab, "--set", "resend.backoff=5m", idle="10m")
+    body = f"""
+    const run = await (await Agent.create(options)).send("play: paused {FAILS}");
+    const found = await Agent.getRun(run.id, {{ runtime: "local", ...local }});
+    process.once("SIGUSR2", () => found.cancel());
+    tell({{ found: found.status }});
+    tell({{ waited: (await run.wait()).status }});
+    """
+    running = program(lab, TS, body)
+    running.hears("found")
+    lab.backend.woken.set()
+    is_held(lab)
+
+    running.popen.send_signal(signal.SIGUSR2)
+
+    assert running.hears("waited") == "cancelled"

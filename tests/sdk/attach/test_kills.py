@@ -122,3 +122,14 @@ def test_when_the_program_is_killed_its_work_is_finished_once_by_our_bridge(lab,
     sweeps(lab)
     plays = [turn["play"] for turn in lab.turns(program.agent_id)]
     assert plays == ["stuck-edit", *["paused"] * (step == ("resend", "reply")), "finish"]
+
+
+def test_a_persons_cancel_that_meets_a_resend_under_way_ends_the_resent_run(lab):
+    program, relay, _ = at_step(lab, ("resend", "order"))
+    cancelling = lab.watchdogd("cancel", program.run_id)
+    until(lambda: len(list((lab.state / "attached").glob("watchdogd-*.sock"))) == 2)
+
+    relay.go_on.set()
+
+    assert cancelling.status == 0 and program.hears("waited") == "cancelled", str(cancelling)
+    relay.close()

@@ -132,6 +132,8 @@ def test_a_program_that_does_not_answer_is_not_cancelled_until_it_does(lab):
     program = lab.hung(sdk=TS, block_on_signal=str(unblock := lab.root / "unblock"))
     program.popen.send_signal(signal.SIGHUP)
     program.hears("blocked")
+    hasty = ("--idle", "0.1s", "--set", "budgets.slow_call=0.1s", "--action", "cancel")
+    assert outcomes(scan(lab, *hasty).json["findings"][0]) == [("cancel", "owner_unresponsive")]
     watching = keyless_daemon(lab)
 
     hears_action(watching, "cancel", "owner_unresponsive")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from watchdogd.core.action_log import Action, ActionName, Via
 from watchdogd.core.findings import Finding
-from watchdogd.core.gate import pacing, resending, safety
+from watchdogd.core.gate import looping, pacing, resending, safety
 from watchdogd.core.gate.inputs import Facts, Situation
 from watchdogd.core.holds import Hold, HoldCode
 
@@ -27,7 +27,7 @@ def gate(
     held: list[Decision] = []
     for intent in intents:
         hold = next(_holds(intent, finding, facts, situation), None)
-        # A resend needs the cancel before it, but not the terminate: the gate judges the owner.
+        # A resend needs the cancel before it, but no step needs a terminate or a nudge.
         if hold is None and held and held[-1].intent.name is ActionName.CANCEL:
             hold = held[-1].hold
         if hold is None:
@@ -53,6 +53,10 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
         yield from safety.terminate(finding)
     if step is ActionName.RESEND:
         yield from resending.holds(finding, facts, situation)
+    if step is ActionName.NUDGE:
+        yield from looping.nudge(finding, unattended)
+    if step is ActionName.CANCEL and unattended and finding.loop_since is not None:
+        yield from looping.cancel(finding)
     if by_program:
         yield from safety.program_answers(step, finding)
     if unattended:

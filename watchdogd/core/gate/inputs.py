@@ -20,8 +20,6 @@ class Facts(NamedTuple):
     workspace_is_writable: bool
     surviving_shell: str | None
     """Why a shell of the run may still be at work, although its program is gone."""
-    program_is_abandoned: bool = False
-    """The attached process is a Python program's bridge, and has outlived that program."""
 
 
 class Situation(NamedTuple):

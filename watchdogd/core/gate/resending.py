@@ -11,6 +11,7 @@ from watchdogd.core.gate.inputs import Facts, Situation
 from watchdogd.core.holds import Hold, HoldCode
 from watchdogd.core.model import Status
 from watchdogd.core.plan import is_outage_try
+from watchdogd.core.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
 
 
@@ -30,7 +31,7 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
         yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
     if case.in_hand is None:
         yield from _resumable_by_us(case, facts)
-    elif facts.program_is_abandoned and "local.customTools" in case.in_hand.recorded.unrecorded:
+    elif case.in_hand.is_abandoned and "local.customTools" in case.in_hand.recorded.unrecorded:
         yield Hold(
             HoldCode.OWN_OPTIONS, "Its Python program is gone, and its custom tools with it."
         )
@@ -87,6 +88,8 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
     if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
         reason = "Its program has had the run's ending, and may have done the work another way."
         yield Hold(HoldCode.PASSED_ON, reason)
+    if case.settings.policy.runaway == "cancel" and (reason_to_stop := past_ceiling(case)):
+        yield Hold(HoldCode.CEILING, reason_to_stop)
     if case.in_hand and case.error_class is not ErrorClass.PERMANENT:
         met_outage = case.run.run_id in situation.failed_in_outages
         if met_outage or is_outage_try(case, situation.outage):

@@ -39,7 +39,8 @@ def program_answers(step: ActionName, finding: Finding) -> Iterator[Hold]:
     program = helper(step, case)
     if program and program.presence is not Presence.ANSWERS:
         reason = "Its attached program does not answer, as when a tool blocks its event loop."
-        yield Hold(HoldCode.OWNER_UNRESPONSIVE, reason, case.answer_due_at)
+        until = program.silent_since + case.settings.budgets.slow_call
+        yield Hold(HoldCode.OWNER_UNRESPONSIVE, reason, until)
 
 
 def stopped(finding: Finding) -> Iterator[Hold]:

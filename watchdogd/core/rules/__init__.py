@@ -1,7 +1,7 @@
 """The rules. They only nominate; the gate decides. Each has its levels and its advice beside it."""
 
 from watchdogd.core.findings import Case, Finding
-from watchdogd.core.rules import calls, cancelled, failed, lingering, stuck
+from watchdogd.core.rules import calls, cancelled, failed, lingering, loops, runaway, stuck
 
 RULES = {
     rule.kind: rule
@@ -9,7 +9,9 @@ RULES = {
         cancelled.ZOMBIE,
         cancelled.INTERRUPTED,
         stuck.STUCK,
-        calls.RETRY_LOOP,
+        runaway.RUNAWAY,
+        loops.RETRY_LOOP,
+        loops.LOOPING,
         failed.FAILED,
         calls.LOST_CALL,
         lingering.LINGERING,
@@ -18,11 +20,15 @@ RULES = {
 
 
 def judge(case: Case) -> Finding | None:
-    """A run's one finding: that of the first rule to match."""
-    for rule in RULES.values():
-        if finding := rule.check(case):
-            return finding
-    return None
+    """A run's one finding: that of the first rule to match.
+
+    A run can be past a ceiling and also stuck or looping. One that is only reported then gives way.
+    """
+    matches = filter(None, (rule.check(case) for rule in RULES.values()))
+    first = next(matches, None)
+    if first and first.choice == "report" and runaway.past_ceiling(case):
+        return next((each for each in matches if each.choice != "report"), first)
+    return first
 
 
 def advise(finding: Finding) -> str:

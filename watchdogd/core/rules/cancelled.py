@@ -13,6 +13,8 @@ def zombie(case: Case) -> Finding | None:
     run = case.run
     if run.status not in STOPPED or not run.output_after_end or run.let_go:
         return None
+    if case.was_cancelled_at_work:
+        return None
     still_working = run.trace.end is None and case.silence <= case.lookback
     if not case.recent and not still_working:
         return None
@@ -37,7 +39,9 @@ def interrupted(case: Case) -> Finding | None:
     # A program that stores no events gives no sign of letting go, and so none of being blocked.
     if case.owner_blocked and run.trace.seq is not None:
         cause, reason = Cause.OWNER_BLOCKED, "its program is still blocked on it"
-        if case.evidence.owner is Owner.UNKNOWN:
+        if run.output_after_end:
+            reason = "its program goes on with it"
+        elif case.evidence.owner is Owner.UNKNOWN:
             reason = "its program has not let go, and may still be blocked on it"
     elif case.recent and case.log.owes_resend(run.run_id):
         cause, reason = Cause.RESEND_OWED, "it has not been resent"

@@ -23,7 +23,7 @@ def stuck(case: Case) -> Finding | None:
         cause, what = Cause.SILENCE, "Silent with no call open"
     reason = f"{what} for {span(case.silence)}, past its budget of {span(budget.seconds)}"
 
-    key: PolicyKey | None = "orphaned" if gone else "stuck"
+    key: PolicyKey | None = "orphaned" if case.is_orphan else "stuck"
     # A program may store no events at all, and its silence then proves nothing.
     if not case.can_be_changed or (run.trace.seq is None and not gone):
         key = None

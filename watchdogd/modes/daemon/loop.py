@@ -4,12 +4,13 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from watchdogd import __version__, config
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.gate.safety import RECOVERY
+from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, scrub, span
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
@@ -112,9 +113,7 @@ class Daemon:
 
     def _announce(self, lead: str) -> None:
         settings, policy = self._settings, self._settings.general.policy
-        choices = ", ".join(
-            f"{key} {policy.choice(key)}" for key in ("stuck", "orphaned", "failed")
-        )
+        choices = ", ".join(f"{key} {policy.choice(key)}" for key in get_args(PolicyKey))
         notes = ["dry run"] * settings.dry_run
         notes += ["with [[workspace]] overrides"] * bool(settings.overrides)
         self._say(

@@ -32,7 +32,7 @@ def _stays_blocked(case: Case) -> bool:
     if run.status not in STOPPED or not run.is_latest or case.log.resend_behind(run.run_id):
         return False
     # With no events there is no sign of letting go; with new ones the program is not blocked.
-    if run.trace.seq is None or run.output_after_end:
+    if run.trace.seq is None or (run.output_after_end and not case.was_cancelled_at_work):
         return False
     return case.owner_blocked and not run.ended_within(LET_GO_WITHIN, case.now)
 

@@ -1,10 +1,11 @@
 """Each record, with what its program says now."""
 
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from watchdogd.core.attachment import Attachment, Presence, State
-from watchdogd.owners import locks, processes
+from watchdogd.owners import bridges, locks, processes
 from watchdogd.owners.attached.records import Records
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Programs:
         living = sorted(names - self._gone)
         answers = sockets.ask_all(self.records.folder, living, {"order": "state"}, ANSWERS_WITHIN)
         seen = [self._with(record, answers.get(record.program)) for record in records]
+        abandoned = _abandoned(seen)
+        seen = [each._replace(is_abandoned=each.program in abandoned) for each in seen]
         self._gone |= {each.program for each in seen if each.presence is Presence.GONE}
         self._last = {each.file: each for each in seen}
         return Attached(seen)
@@ -62,7 +65,8 @@ class Programs:
         record = record._replace(process=process)
         if isinstance(answer, Presence):
             last = self._last.get(record.file, record)
-            return record._replace(presence=answer, active_at=last.active_at)
+            since = last.silent_since or time.time()
+            return record._replace(presence=answer, active_at=last.active_at, silent_since=since)
         return _as_answered(record, answer)
 
     def _may_refuse_alive(self) -> bool:
@@ -71,6 +75,16 @@ class Programs:
             return locks.is_networked(self.records.folder)
         except OSError:
             return True
+
+
+def _abandoned(records: list[Attachment]) -> set[str]:
+    """Finding out is dear, and matters only where a run waits or another program wants its agent."""
+    wanted = {each.agent_id for each in records if each.state is State.RESUMED}
+    at_stake = (
+        e for e in records if e.run_in_hand and (e.state is State.HELD or e.agent_id in wanted)
+    )
+    programs = {each.program: each.process for each in at_stake}
+    return {name for name, process in programs.items() if process and bridges.is_abandoned(process)}
 
 
 def _as_answered(record: Attachment, answer: "Message") -> Attachment:
