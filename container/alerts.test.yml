@@ -70,7 +70,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning, kind: stuck_run, level: problem}
             exp_annotations:
-              summary: stuck_run stands on a. Run `watchdogd --scan`.
+              summary: stuck_run stands on a. Run `watchdogd status`.
 
   - name: a failed action for a quarter of an hour, but not a held one
     interval: 1m
@@ -130,3 +130,31 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: watchdogd on a refused its new config, and would not restart.
+
+  - name: a pause that nobody lifts
+    interval: 1m
+    input_series:
+      - series: watchdogd_open_pause_seconds{instance="a"}
+        values: 7080+60x4 0x5
+    alert_rule_test:
+      - {alertname: WatchdogdPauseForgotten, eval_time: 2m, exp_alerts: []}
+      - alertname: WatchdogdPauseForgotten
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: A pause with no end is over two hours old on a. Run `watchdogd status`.
+      - {alertname: WatchdogdPauseForgotten, eval_time: 6m, exp_alerts: []}
+
+  - name: a loop that goes on
+    interval: 1m
+    input_series:
+      - series: watchdogd_findings{instance="a", kind="looping_run", level="problem"}
+        values: 0 1x10
+    alert_rule_test:
+      - alertname: WatchdogdProblemStands
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning, kind: looping_run, level: problem}
+            exp_annotations:
+              summary: looping_run stands on a. Run `watchdogd status`.

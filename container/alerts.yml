@@ -33,7 +33,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.kind }} stands on {{ $labels.instance }}. Run `watchdogd --scan`."
+          summary: "{{ $labels.kind }} stands on {{ $labels.instance }}. Run `watchdogd status`."
 
       - alert: WatchdogdActionFailed
         expr: increase(watchdogd_actions_total{outcome="failed"}[15m]) > 0
@@ -65,3 +65,10 @@ groups:
           severity: warning
         annotations:
           summary: watchdogd on {{ $labels.instance }} refused its new config, and would not restart.
+
+      - alert: WatchdogdPauseForgotten
+        expr: watchdogd_open_pause_seconds > 2 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: A pause with no end is over two hours old on {{ $labels.instance }}. Run `watchdogd status`.

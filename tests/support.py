@@ -245,3 +245,16 @@ def endings(program):
     """The statuses in its stream that end a run."""
     told = (line["status"] for line in program.said if line.get("type") == "status")
     return [status for status in told if status != "RUNNING"]
+
+
+def says(lab, *arguments, statuses=(0,), **env):
+    """A finished command."""
+    finished = lab.watchdogd(*arguments, **env)
+    assert finished.status in statuses and "Traceback" not in finished.err, str(finished)
+    return finished
+
+
+def in_terminal(lab, columns, *arguments):
+    """The lines that a command prints in a terminal of that width, without colour."""
+    terminal = {"FORCE_COLOR": "1", "NO_COLOR": "1", "TERM": "xterm", "COLUMNS": str(columns)}
+    return says(lab, *arguments, statuses=(0, 1), **terminal).out.splitlines()

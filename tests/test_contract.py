@@ -20,8 +20,9 @@ from watchdogd.core.error_classes import ErrorClass
 from watchdogd.core.findings import Cause, Kind, Level
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.owners import Owner
-from watchdogd.core.reports import Resolution
+from watchdogd.core.reports import Resolution, Sequel
 from watchdogd.tell.metrics import Metrics
+from watchdogd.tools.report.incidents import Ending, Trouble
 
 CONTRACT = json.loads((ROOT / "tests/contract.json").read_text())
 LISTED_AS = {ActionName: "Step", HoldCode: "Code"}
@@ -50,6 +51,9 @@ def declared():
                 ErrorClass,
                 Resolution,
                 Via,
+                Sequel,
+                Trouble,
+                Ending,
             )
             for value in enum
         },
@@ -93,7 +97,8 @@ def printed(lab, store):
     watching.until(lambda: '"ended"' in watching.out and hears(watching, "resolved"))
     stop(watching)
     names |= paths(watching.said, "event")
-    for command in ("explain stuck", "tune", "doctor", "health", "history"):
+    looking = ("explain stuck", "tune", "doctor", "health", "history", "report")
+    for command in (*looking, "pause", "status", "unpause"):
         done = lab.watchdogd(*command.split(), "--json")
         assert done.status in (0, 1, 3)
         names |= paths(done.json, command.split()[0])

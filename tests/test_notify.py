@@ -83,3 +83,36 @@ def test_the_hook_gets_the_event_on_stdin_with_no_shell_and_no_secret(lab, store
 def test_a_url_that_apprise_does_not_know_is_a_config_error_that_does_not_repeat_it(lab):
     done = lab.watchdogd("--set", "notify.urls=nosuch://hunter2hunter2")
     assert done.status == 2 and "notify.urls" in done.err and "hunter2" not in done.err
+
+
+def test_a_failure_that_an_outage_supersedes_is_no_success(lab, store, webhook):
+    for name in "abc":
+        store.start(name, ago(9))
+        store.end(name, ago(5), "ERROR", "Protocol error")
+        scan(lab, "--record", *webhook.flags)
+    superseded = [each for each in webhook.received if "superseded" in each["title"]]
+    assert [each["type"] for each in superseded] == ["warning"] * 2
+    assert "part of an outage now" in superseded[0]["message"]
+
+
+@pytest.mark.parametrize(("ending", "kind"), [("FINISHED", "success"), ("CANCELLED", "warning")])
+def test_the_end_of_a_stuck_run_is_a_success_only_if_it_finished(lab, store, webhook, ending, kind):
+    store.start("run-1", ago(HOUR))
+    scan(lab, "--record", *webhook.flags)
+    store.end("run-1", ago(1), ending)
+    scan(lab, "--record", *webhook.flags)
+    assert [each["type"] for each in webhook.received] == ["warning", kind]
+
+
+@pytest.mark.parametrize(
+    ("sets", "advice"),
+    [
+        ("policy.act_after=0", "Nothing to do: watchdogd is about to cancel it."),
+        ("policy.act_after=1h", "Nothing to do: watchdogd will cancel it in 1h."),
+        ("policy.max_actions=0", "'watchdogd cancel run-1' frees the agent"),
+    ],
+)
+def test_nobody_is_told_to_cancel_what_is_being_cancelled(lab, store, webhook, sets, advice):
+    store.start("run-1", ago(HOUR))
+    scan(lab, "--action", "cancel", "--set", sets, *webhook.flags)
+    assert webhook.received[0]["message"].splitlines()[-1].startswith(advice)

@@ -20,6 +20,7 @@ def test_a_probe_sends_one_prompt_with_no_tools_and_leaves_nothing(lab, store):
     assert (status, failed, snapshot(lab.root), our_processes(lab)) == (0, {}, before, [])
     names = [
         "config",
+        "daemon",
         "stores",
         "permissions",
         "attach",
@@ -28,6 +29,7 @@ def test_a_probe_sends_one_prompt_with_no_tools_and_leaves_nothing(lab, store):
         "sdk",
         "bridge",
         "resend",
+        "notify",
         "probe",
     ]
     assert list(dict.fromkeys(check["name"] for check in checks)) == names

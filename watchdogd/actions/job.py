@@ -169,7 +169,12 @@ class Job:
         self.batch.may_interrupt = False
         if self.batch.stopping:
             raise CalledOff(STOPPING)
-        self.batch.ledger.actions.update(self.action.id, committed=True)
+        ledger = self.batch.ledger
+        # In one transaction, so that once `pause` has returned no other action is committed.
+        with ledger.writing():
+            if not self.action.by_hand and ledger.is_paused(self.action.run_id, time.time()):
+                raise CalledOff("It was paused meanwhile.")
+            ledger.actions.update(self.action.id, committed=True)
         run = self.unchanged()
         self.committed = True
         return run

@@ -119,7 +119,7 @@ def _see_through(job: Job, handle: "Handle", max_duration: float) -> str:
         reader.join(_POLL)
         if not reader.is_alive():
             return f"Its bridge died: {job.batch.clean(failures[0])}" if failures else ""
-        if job.batch.stopping or time.monotonic() > until:
+        if job.batch.stopping or (time.monotonic() > until and not _is_paused(job)):
             break
         with suppress(StoreError):
             run = job.store().run(handle.id)
@@ -138,6 +138,13 @@ def _see_through(job: Job, handle: "Handle", max_duration: float) -> str:
     return f"That run was cancelled because {why}."
 
 
+def _is_paused(job: Job) -> bool:
+    try:
+        return job.batch.ledger.is_paused(job.action.run_id, time.time())
+    except LedgerError:
+        return False
+
+
 def _let_go(handle: "Handle") -> None:
     with suppress(Exception, Hung), deadline(_WINDS_UP_IN):
         handle.cancel()
@@ -149,6 +156,7 @@ def goes_on(action: Action, store: Store, ledger: Ledger, settings: Settings, no
     if resent is None or not resent.active:
         return False
     in_time = now - action.started_at <= settings.for_workspace(resent.folder).resend.max_duration
+    in_time = in_time or ledger.is_paused(action.run_id, now)
     if not in_time or not processes.marked(processes.WORKER_MARK, action.claim):
         return False
     if not action.new_run_id:

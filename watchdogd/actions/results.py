@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from watchdogd.core.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.action_log import LONGEST_RESULT, Action, ActionName, Outcome, Result
 from watchdogd.core.findings import Case
 from watchdogd.core.model import Run
 from watchdogd.core.text import scrub
@@ -19,7 +19,7 @@ def with_ending(result: Result, resent: Run, secrets: Sequence[str]) -> Result:
         return result
     text = resent.failure or resent.error or resent.result
     return result._replace(
-        new_run_status=resent.status, new_run_result=text and scrub(text, secrets, 2000)
+        new_run_status=resent.status, new_run_result=text and scrub(text, secrets, LONGEST_RESULT)
     )
 
 

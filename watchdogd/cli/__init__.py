@@ -8,6 +8,6 @@ import gc
 # Imports make many objects and no garbage, and by default the collector runs for every 700.
 gc.set_threshold(50_000)
 
-from watchdogd.cli.commands import main  # noqa: E402
+from watchdogd.cli.commands.main import main  # noqa: E402
 
 __all__ = ["main"]

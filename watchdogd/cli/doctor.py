@@ -8,9 +8,9 @@ from watchdogd.tools.doctor import run_checks
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
-def doctor(probe_model: str | None) -> int:
+def doctor(probe_model: str | None, notify: bool) -> int:
     page, checks = Page(), []
-    for check in run_checks(options.flags(), probe_model):
+    for check in run_checks(options.flags(), probe_model, notify):
         checks.append(check)
         if not options.as_json():
             lead = plain(f"{check.status:<5}", _COLOURS[check.status]) + plain(f"{check.name:<12}")

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
-from watchdogd import config
 from watchdogd.cli import log, options, streams
 from watchdogd.cli.chart import WIDTH, draw
 from watchdogd.cli.page import Page, homely, plain
+from watchdogd.cli.timeline_json import timeline_json
 from watchdogd.core.findings import Case, Kind
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.report_json import VERSION, Json, action_json, finding_json, healthy_json
 from watchdogd.core.reports import MAX_CALLS_LISTED, ActionReport, report_action, report_run
-from watchdogd.core.text import LONGEST_TEXT, iso, scrub, short, span
+from watchdogd.core.text import LONGEST_TEXT, iso, named, scrub, short, span
 from watchdogd.tools import explain as tool
 from watchdogd.tools.explain import Explanation, Forecast
+from watchdogd.tools.in_force import InForce, in_force
 
 
 def _budget(case: Case) -> str:
@@ -26,8 +27,20 @@ def _budget(case: Case) -> str:
     return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.why}."
 
 
-def _policy(explained: Explanation) -> list[str]:
-    """What a daemon with this config does next, and when."""
+def _result(explained: Explanation, secrets: Sequence[str]) -> str:
+    # Hiding a short secret makes the text longer.
+    return scrub(explained.result, secrets, 4 * len(explained.result))
+
+
+def _policy(explained: Explanation, used: InForce) -> list[str]:
+    """What a daemon with these settings does next, and when."""
+    if used.are_the_daemons and not used.settings.admits(explained.case.run.folder):
+        return ["Nothing: the daemon's --workspace leaves this run out."]
+    dry_run = ["The daemon has --dry-run, so it only says so."] * used.settings.dry_run
+    return [*_steps(explained), *dry_run]
+
+
+def _steps(explained: Explanation) -> list[str]:
     finding = explained.finding
     if finding and finding.actions:
         return list(map(_next_step, finding.actions))
@@ -61,36 +74,6 @@ def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
     return f"Will {forecast.choice} the run if it stays silent for another {span(at - now)}."
 
 
-def _timeline_json(explained: Explanation, secrets: Sequence[str]) -> Json:
-    line, repetition, loop = explained.timeline, explained.case.run.trace.repetition, None
-    if explained.finding and explained.finding.kind is Kind.LOOPING_RUN:
-        start, seconds = max(0.0, repetition.since - line.start), repetition.seconds
-        loop = {"start": round(start, 3), "seconds": round(seconds, 3), "rounds": repetition.rounds}
-    return {
-        "loop": loop,
-        "start": iso(line.start),
-        "seconds": round(line.end - line.start, 3),
-        "events": line.events,
-        "activity": line.activity,
-        "silences": [
-            {"start": round(at - line.start, 3), "seconds": round(s, 3)} for s, at in line.silences
-        ],
-        "calls": [
-            {
-                "call_id": scrub(each.call.call_id, secrets, 200),
-                "name": scrub(each.call.name, secrets, 80),
-                "summary": scrub(each.call.summary, secrets, 120),
-                "start": round(each.call.since - line.start, 3),
-                "seconds": round((each.until or line.end) - each.call.since, 3),
-                "state": each.state,
-                "repeats": each.repeats,
-                "reports": each.reports,
-            }
-            for each in line.spans
-        ],
-    }
-
-
 def _open_calls(case: Case, secrets: Sequence[str]) -> list[Json]:
     return [
         {
@@ -110,17 +93,19 @@ def _chain(case: Case) -> dict[str, list[ActionReport]]:
     }
 
 
-def _json(explained: Explanation, secrets: Sequence[str]) -> Json:
-    case = explained.case
+def _json(explained: Explanation, used: InForce) -> Json:
+    case, secrets = explained.case, used.settings.secrets
     return {
         "version": VERSION,
         "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
-        "timeline": _timeline_json(explained, secrets),
+        "timeline": timeline_json(explained.timeline, case, explained.finding, secrets),
         "open_calls": _open_calls(case, secrets),
         "finding": explained.finding and finding_json(explained.finding),
         "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
-        "policy": _policy(explained),
+        "settings_from": used.source,
+        "policy": _policy(explained, used),
+        "result": _result(explained, secrets) or None,
         "chain": [
             {"run_id": run_id, "actions": list(map(action_json, actions))}
             for run_id, actions in _chain(case).items()
@@ -128,7 +113,8 @@ def _json(explained: Explanation, secrets: Sequence[str]) -> Json:
     }
 
 
-def _print(explained: Explanation, secrets: Sequence[str]) -> None:
+def _print(explained: Explanation, used: InForce) -> None:
+    secrets = used.settings.secrets
     page, case, finding = Page(WIDTH), explained.case, explained.finding
     run = report_run(case, secrets)
 
@@ -137,9 +123,11 @@ def _print(explained: Explanation, secrets: Sequence[str]) -> None:
             page.paragraph(plain(text, style), plain(f"{'' if number else name:<9}", "bold"))
 
     field("Run", f"{run.run_id}, {run.status}, on {case.run.model or 'an unknown model'}")
+    field("Agent", named(run.agent_id, run.agent_name))
     field("In", homely(run.workspace), style="cyan")
     page.line()
-    for line in page.lines(draw(_timeline_json(explained, secrets))):
+    timeline = timeline_json(explained.timeline, case, finding, secrets)
+    for line in page.lines(draw(timeline, page.width or WIDTH)):
         page.line(line)
     page.line()
     if finding:
@@ -155,20 +143,22 @@ def _print(explained: Explanation, secrets: Sequence[str]) -> None:
     field("Open", *(f"{call['name']} {call['text']}" for call in awaited))
     field("Budget", scrub(_budget(case), secrets))
     field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
-    field("Policy", *_policy(explained))
+    field("Policy", *_policy(explained, used))
+    field("Settings", f"These are {used.whose}.")
     chain = _chain(case)
     if is_linked := len(chain) > 1:
         field("Chain", " > ".join(map(short, chain)))
     done = (action for actions in chain.values() for action in actions)
     field("Done", *(f"{short(a.run_id)}: " * is_linked + log.action_text(a) for a in done))
+    field("Result", *_result(explained, secrets).expandtabs(4).splitlines())
     if finding:
         field("Next", finding.advice)
 
 
 def explain(typed: str) -> None:
-    settings = config.load(options.flags(), resends=False)
-    explained = tool.explain(settings, typed, streams.warn)
+    used = in_force(options.flags())
+    explained = tool.explain(used.settings, typed, streams.warn)
     if options.as_json():
-        streams.write_json(_json(explained, settings.secrets))
+        streams.write_json(_json(explained, used))
     else:
-        _print(explained, settings.secrets)
+        _print(explained, used)

@@ -3,7 +3,7 @@
 from watchdogd import config
 from watchdogd.cli import options, streams
 from watchdogd.core.text import printable, span
-from watchdogd.modes.daemon.heartbeat import last_beat
+from watchdogd.ledger.heartbeat import last_beat
 
 
 def health() -> int:

@@ -6,8 +6,15 @@ from datetime import datetime
 
 from watchdogd.cli import streams
 from watchdogd.core.report_json import event_json
-from watchdogd.core.reports import ActionReport, Announcement, CallReport, Change, UnreadableStore
-from watchdogd.core.text import clip, printable
+from watchdogd.core.reports import (
+    ActionReport,
+    Announcement,
+    CallReport,
+    Change,
+    Sequel,
+    UnreadableStore,
+)
+from watchdogd.core.text import clip, named, printable, short
 
 _COLOURS = {Change.FOUND: "red", Change.ACTED: "cyan", Change.RESOLVED: "green"}
 
@@ -28,14 +35,18 @@ def action_text(action: ActionReport) -> str:
 
 def _ending(action: ActionReport) -> str:
     result = f": {clip(action.new_run_result, 200)}" if action.new_run_result else "."
+    if len(action.new_run_result or "") > 200:
+        result += f" (cut short; `watchdogd explain {short(action.new_run_id or '')}` has it all)"
     return f"The resent run ended as {action.new_run_status}{result}"
 
 
 def _describe(told: Announcement) -> str:
     finding = told.finding
-    subject = " ".join(filter(None, (finding.kind, finding.run_id)))
+    run = finding.run
+    subject = f"{finding.kind} {named(run.run_id, run.agent_name)}" if run else str(finding.kind)
     if told.resolution:
-        return f"{subject}: {told.resolution.replace('_', ' ')}"
+        sequel = f" ({told.sequel})" if told.sequel else ""
+        return f"{subject}: {(told.resolution + sequel).replace('_', ' ')}"
     parts = [*map(_ending, told.ended_resends), *map(action_text, told.new_actions)]
     if told.change is Change.FOUND:
         subject += f" in {finding.run.workspace}" if finding.run and finding.run.workspace else ""
@@ -45,14 +56,19 @@ def _describe(told: Announcement) -> str:
     return f"{subject}: {' '.join(filter(None, parts))}"
 
 
-def line(told: Announcement | UnreadableStore, *, err: bool = False, stamped: bool = True) -> str:
+def parts(told: Announcement | UnreadableStore) -> tuple[str, str, str]:
+    """One word for the change, its colour, and the rest."""
     if isinstance(told, UnreadableStore):
-        word, colour, text = "store_error", "red", f"{told.path}: {told.error}"
-    elif told.change is Change.FOUND and not told.finding.is_problem:
-        word, colour, text = "notice", "yellow", _describe(told)
-    else:
-        word = "standing" if told.known else told.change
-        colour, text = _COLOURS[told.change], _describe(told)
+        return "store_error", "red", f"{told.path}: {told.error}"
+    if told.change is Change.FOUND and not told.finding.is_problem:
+        return "notice", "yellow", _describe(told)
+    is_bad = told.sequel not in (None, Sequel.FINISHED, Sequel.GOES_ON)
+    colour = "yellow" if is_bad else _COLOURS[told.change]
+    return "standing" if told.known else told.change, colour, _describe(told)
+
+
+def line(told: Announcement | UnreadableStore, *, err: bool = False, stamped: bool = True) -> str:
+    word, colour, text = parts(told)
     label = streams.coloured(f"{word:<8}", colour, err=err)
     stamp = datetime.fromtimestamp(told.at).strftime("%Y-%m-%d %H:%M:%S ")
     return f"{stamp * stamped}{label} {printable(text)}"

@@ -73,8 +73,16 @@ def flags() -> config.Flags:
     return config.Flags(**{name: value for name, value in _given().items() if name != "json"})
 
 
-def duration(context: click.Context, option: click.Parameter, typed: str | None) -> float | None:
-    try:
-        return None if typed is None else values.duration(typed)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
+def _parsed_by(parser: Callable[[str], float]) -> Callable[..., float | None]:
+    def callback(
+        context: click.Context, option: click.Parameter, typed: str | None
+    ) -> float | None:
+        try:
+            return None if typed is None else parser(typed)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from error
+
+    return callback
+
+
+duration, positive_duration = _parsed_by(values.duration), _parsed_by(values.positive_duration)

@@ -17,6 +17,12 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
+def agent_cell(name: str | None, width: int = 20) -> Text:
+    cell = plain(name or "-", "cyan" if name else "")
+    cell.truncate(width, overflow="ellipsis")
+    return cell
+
+
 def homely(path: str) -> str:
     home = os.path.expanduser("~").rstrip("/")
     return f"~{path.removeprefix(home)}" if home and f"{path}/".startswith(f"{home}/") else path
@@ -30,10 +36,10 @@ def unwrapped(cell: Text) -> Text:
 
 class Page:
     def __init__(self, width: int | None = None) -> None:
-        """With `width`, text is wrapped to it even in a pipe."""
+        """Text is wrapped to a terminal's width, and in a pipe to `width` or not at all."""
         plain_only = bool(os.environ.get("NO_COLOR"))
         self._console = Console(highlight=False, color_system=None if plain_only else "auto")
-        self.width = width or (max(self._console.width, 40) if self._console.is_terminal else None)
+        self.width = max(self._console.width, 40) if self._console.is_terminal else width
 
     def line(self, text: Text | str = "") -> None:
         text = plain(text) if isinstance(text, str) else text
@@ -42,12 +48,15 @@ class Page:
             self._console.print(text, end="", soft_wrap=True)
         streams.write(captured.get())
 
-    def paragraph(self, text: Text | str, lead: Text | str = "") -> None:
-        """Later lines hang under the end of `lead`."""
+    def paragraph(self, text: Text | str, lead: Text | str = "", indent: int | None = None) -> None:
+        """Later lines hang under the end of `lead`, or else by `indent`."""
         text, lead = (plain(each) if isinstance(each, str) else each for each in (text, lead))
-        lines = text.wrap(self._console, self.width - lead.cell_len) if self.width else [text]
+        if indent is not None:
+            text, lead = Text.assemble(lead, text), plain("")
+        hang = lead.cell_len if indent is None else indent
+        lines = text.wrap(self._console, self.width - hang) if self.width else [text]
         for number, line in enumerate(lines):
-            self.line(Text.assemble(" " * lead.cell_len if number else lead, line))
+            self.line(Text.assemble(" " * hang if number else lead, line))
 
     def rows(self, head: Sequence[str], body: Sequence[Sequence[Text]]) -> list[Text]:
         """A table's lines, heading first. The last column gives way in a narrow terminal."""

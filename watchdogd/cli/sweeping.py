@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -129,8 +130,13 @@ def act_by_hand(
     text: str | None = None,
 ) -> int:
     from watchdogd.modes.by_hand import by_hand
+    from watchdogd.tools.in_force import in_force
 
     settings = config.load(options.flags(), resends=False)
+    if (used := in_force(options.flags())).are_the_daemons:
+        # So that a run which the daemon has found is found here too.
+        general = settings.general._replace(budgets=used.settings.general.budgets)
+        settings = replace(settings, stores=used.settings.stores, general=general)
     request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd, text)
     with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
         return _print(by_hand(sweeper, settings, request, stopping), settings)
@@ -149,12 +155,12 @@ def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> i
     with _sweeper(scope, show, lambda courier: courier.close(), all_attached=attach) as sweeper:
         status = Supervisor(sweeper, scope, linger, streams.say).run(command, environment)
         if attach:
-            tidy(settings.state_dir, sweeper.reader.stores, settings.lookback, time.time())
+            tidy(settings.state_dir, sweeper.reader.stores, settings.keep_history, time.time())
     return status if status >= 0 else die_by(-status)
 
 
 def complete_run(typed: str) -> list[str]:
-    """The ids of active and recent runs, spelt as the person began to."""
+    """The ids of active and recent runs, spelt as the person began to, and their agents' names."""
     try:
         settings = config.load(options.flags(), resends=False)
     except WatchdogError:
@@ -162,4 +168,6 @@ def complete_run(typed: str) -> list[str]:
     _, stores = fleet_of(settings).read(time.time(), Interest(settings.lookback), {})
     ids = {run.run_id for store in stores for run in store.runs if run.run_id.isprintable()}
     spelt = ids if "run-".startswith(typed[:4]) else {each.removeprefix("run-") for each in ids}
+    names = {run.agent_name for store in stores for run in store.runs if run.agent_name}
+    spelt |= {name for name in names if name.isprintable()}
     return sorted(each for each in spelt if each.startswith(typed))

@@ -3,13 +3,13 @@
 from rich.text import Text
 
 from watchdogd.cli import log
-from watchdogd.cli.page import Page, homely, plain
+from watchdogd.cli.page import Page, agent_cell, homely, plain
 from watchdogd.core.action_log import Outcome
 from watchdogd.core.reports import FindingReport, RunReport
 from watchdogd.core.text import count, short, span
 from watchdogd.modes.scan import Scan
 
-_HEAD = ("RUN", "FINDING", "SILENT", "BUDGET", "OWNER", "OPEN CALL")
+_HEAD = ("RUN", "AGENT", "FINDING", "SILENT", "BUDGET", "OWNER", "OPEN CALL")
 _COLOURS = {Outcome.DONE: "green", Outcome.FAILED: "red"}
 
 
@@ -21,6 +21,7 @@ def _row(finding: FindingReport) -> list[Text]:
     run = finding.run
     return [
         plain(short(run.run_id) if run else "-", "bold"),
+        agent_cell(run.agent_name if run else None),
         plain(finding.kind, "red" if finding.is_problem else "yellow"),
         _duration(run.silent_seconds if run else None),
         _duration(run.budget_seconds if run else None),
@@ -44,6 +45,7 @@ def _healthy(page: Page, runs: list[RunReport]) -> None:
     rows = [
         [
             plain(short(run.run_id), "bold"),
+            agent_cell(run.agent_name),
             plain(run.status, "green"),
             _duration(run.silent_seconds),
             _duration(run.seconds_left),
@@ -52,7 +54,9 @@ def _healthy(page: Page, runs: list[RunReport]) -> None:
         ]
         for run in runs
     ]
-    for line in page.rows(("RUN", "HEALTHY", "SILENT", "LEFT", "OWNER", "WORKSPACE, CALL"), rows):
+    for line in page.rows(
+        ("RUN", "AGENT", "HEALTHY", "SILENT", "LEFT", "OWNER", "WORKSPACE, CALL"), rows
+    ):
         page.line(line)
     page.line()
 
@@ -95,3 +99,5 @@ def print_scan(scan: Scan, roots: tuple[str, ...]) -> None:
             page.line(plain(f"Cannot read {homely(store.path)}", "red"))
             page.paragraph(store.error, "  ")
     page.paragraph(_summary(scan))
+    if scan.has_undone_work and not findings:
+        page.paragraph(plain("Some work was left undone; `watchdogd report` lists it.", "yellow"))

@@ -2,20 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from watchdogd.config import sources
+from watchdogd.config.api_keys import key_mistake, with_api_keys
+from watchdogd.config.places import config_home, xdg
 from watchdogd.config.schema import TOP, WORKSPACE, Checker
 from watchdogd.config.settings import Notify, Override, Settings
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.settings import Resend, RunSettings
-from watchdogd.core.text import MINUTE, span
+from watchdogd.core.settings import RunSettings
 from watchdogd.core.values import TypedPath
-
-SDK_RETRIES_TAKE = 7 * MINUTE
-CREDENTIAL = "cursor-api-key"
 
 
 class Flags(NamedTuple):
@@ -28,15 +24,6 @@ class Flags(NamedTuple):
     action: str | None = None
     idle: str | None = None
     dry_run: bool = False
-
-
-def _xdg(variable: str, default: str) -> str:
-    base = os.environ.get(variable, "")
-    return base if os.path.isabs(base) else os.path.expanduser(default)
-
-
-def config_home() -> str:
-    return _xdg("XDG_CONFIG_HOME", "~/.config")
 
 
 def _named_config(flags: Flags) -> str | None:
@@ -55,11 +42,11 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
     Without `resends`, the key file of a resend policy need not be readable.
     """
     checker = Checker()
-    settings = _with_api_keys(_read(flags, checker))
+    settings = with_api_keys(_read(flags, checker))
     for path, variant in settings.every_variant().items():
         file, place = variant.resend.api_key_file, f"[[workspace]] {path}: " if path else ""
         is_needed = resends and file and "resend" in variant.policy.choices
-        if is_needed and (mistake := _key_mistake(file)):
+        if is_needed and (mistake := key_mistake(file)):
             checker.mistakes.append(place + mistake)
     if checker.mistakes:
         raise ConfigError(list(dict.fromkeys(checker.mistakes)))
@@ -68,7 +55,7 @@ def load(flags: Flags, *, resends: bool = True) -> Settings:
 
 def load_what_is_right(flags: Flags) -> Settings:
     """Of a config with mistakes. It only reports, as a mistake may have been meant as a limit."""
-    return _with_api_keys(_read(flags._replace(action="report"), Checker()))
+    return with_api_keys(_read(flags._replace(action="report"), Checker()))
 
 
 def state_dir(flags: Flags) -> str:
@@ -89,7 +76,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         forced = {"policy": _forced_policy(flags.action)}
         general = general.changed(forced)
         overrides += [Override("*", forced)] if overrides else []
-    default_state_dir = os.path.join(_xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
+    default_state_dir = os.path.join(xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
     return Settings(
         stores_are_default=not merged.get("stores"),
         finds_attached_stores=not flags.stores,
@@ -103,6 +90,31 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         file=file if has_file else None,
         **merged,
     )
+
+
+def overridden(flags: Flags) -> list[str]:
+    """A sentence for each flag or variable that keeps a key of the file from taking effect."""
+    file, checker = config_path(flags), Checker()
+    tables = _tables(flags, file if os.path.lexists(file) else None, checker)
+    sources = [(where, _flat(_parse(table, where, base, checker))) for where, table, base in tables]
+    if flags.action:
+        sources.append(("--action", _flat({"policy": _forced_policy(flags.action)})))
+    strongest = {key: (where, value) for where, keys in sources for key, value in keys.items()}
+    return [
+        f"{key} in the config has no effect, since {strongest[key][0]} overrides it."
+        for where, keys in sources
+        for key, value in keys.items()
+        if where == file and key != "workspace" and strongest[key][1] != value
+    ]
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
 
 
 def _tables(
@@ -172,87 +184,3 @@ def _forced_policy(action: str) -> dict[str, str]:
     policy["failed"] = "resend" if action == "resend" else "report"
     only_stopped = dict.fromkeys(("blocked_owner", "looping", "runaway"), "report")
     return policy | (only_stopped if action == "report" else {})
-
-
-def _read_key(file: str | None) -> str:
-    """Raises ValueError with the cause."""
-    if file is None and (key := os.environ.get("CURSOR_API_KEY", "").strip()):
-        return key
-    folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    path = file or (folder and os.path.join(folder, CREDENTIAL))
-    try:
-        words = sources.read_text(path).split() if path and (file or os.path.exists(path)) else []
-    except ValueError as error:
-        raise ValueError(f"resend.api_key_file cannot be read: {error}") from error
-    if not words and file is None:
-        raise ValueError(f"set CURSOR_API_KEY, resend.api_key_file or the credential {CREDENTIAL}")
-    if len(words) != 1:
-        raise ValueError("resend.api_key_file must hold the key and nothing else")
-    return words[0]
-
-
-def _with_api_keys(settings: Settings) -> Settings:
-    """Keys are read even where none is needed, so that every output can hide them."""
-    keys: dict[str | None, str] = {}
-    for file in {
-        None,
-        *(variant.resend.api_key_file for variant in settings.every_variant().values()),
-    }:
-        with suppress(ValueError):
-            keys[file] = _read_key(file)
-    return replace(settings, api_keys=keys)
-
-
-def _key_mistake(file: str | None) -> str | None:
-    try:
-        _read_key(file)
-    except ValueError as error:
-        return f"a resend needs an API key: {error}"
-    return None
-
-
-def resend_mistakes(resend: Resend) -> list[str]:
-    """What a resend by our own bridge lacks, with these settings."""
-    mistakes = [*filter(None, [_key_mistake(resend.api_key_file)])]
-    if resend.tools is None:
-        mistakes.append(
-            "resend.tools: a resend needs this, because the SDK forgets an agent's "
-            'restrictions; set it to a list of tool names, or "all"'
-        )
-    return mistakes
-
-
-def _resend_warning(settings: Settings, all_attached: bool) -> Iterator[str]:
-    resends = [r.resend for r in settings.every_variant().values() if "resend" in r.policy.choices]
-    if any(resend.api_key_file not in settings.api_keys for resend in resends):
-        yield (
-            "There is no API key, so only attached programs that are still running get resends. "
-            "For the rest, set CURSOR_API_KEY or resend.api_key_file"
-            + (
-                "."
-                if all_attached or all(r.tools is not None for r in resends)
-                else ", and resend.tools."
-            )
-        )
-    elif not all_attached and any(resend.tools is None for resend in resends):
-        yield (
-            "resend.tools is not set, so only attached programs get resends. For the rest, set it "
-            'to a list of tool names, or "all".'
-        )
-
-
-def warnings_about(settings: Settings, *, all_attached: bool = False) -> list[str]:
-    warnings = [
-        f"--workspace {path} is not a folder here, so it may match no run. Check its spelling."
-        for path in settings.workspaces
-        if not os.path.isdir(path)
-    ]
-    idles = [
-        r.budgets.idle for r in settings.every_variant().values() if r.policy.stuck != "report"
-    ]
-    if min(idles, default=SDK_RETRIES_TAKE) < SDK_RETRIES_TAKE:
-        warnings.append(
-            f"budgets.idle is {span(min(idles))}, but the SDK's own retries can take "
-            f"{span(SDK_RETRIES_TAKE)}, so a healthy run may be cancelled. See `watchdogd tune`."
-        )
-    return [*warnings, *_resend_warning(settings, all_attached)]

@@ -80,6 +80,7 @@ class Settings:
     file: str | None = None
     api_keys: Mapping[str | None, str] = field(default_factory=dict, repr=False)
     """By `resend.api_key_file`; None stands for the key of the environment."""
+    other_secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def for_workspace(self, workspace: str) -> RunSettings:
         settings = self.general
@@ -104,4 +105,4 @@ class Settings:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self.api_keys.values(), *self.notify.urls)
+        return (*self.api_keys.values(), *self.notify.urls, *self.other_secrets)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from watchdogd.core.settings import PolicyKey
 
+LONGEST_RESULT = 2000
+"""Of a resent run, in the ledger."""
+
 
 class ActionName(StrEnum):
     CANCEL = "cancel"

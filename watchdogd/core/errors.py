@@ -25,3 +25,7 @@ class StoreError(WatchdogError):
 
 class LedgerError(WatchdogError):
     pass
+
+
+class NoSuchRun(UsageError):
+    pass

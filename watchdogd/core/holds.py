@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class HoldCode(StrEnum):
     DRY_RUN = "dry_run"
+    PAUSED = "paused"
     ACT_AFTER = "act_after"
     MAX_ACTIONS = "max_actions"
     COPIED_STORE = "copied_store"
@@ -43,6 +44,12 @@ class HoldCode(StrEnum):
     BUSY = "busy"
     NEXT_SCAN = "next_scan"
     LEDGER = "ledger"
+
+
+LIFT_BY_THEMSELVES = frozenset(
+    {HoldCode.ACT_AFTER, HoldCode.BACKOFF, HoldCode.BUSY, HoldCode.CLOCK_STEP, HoldCode.OUTAGE}
+)
+"""The action follows once they have, with nothing for a person to do."""
 
 
 class Hold(NamedTuple):

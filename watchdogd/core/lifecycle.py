@@ -7,7 +7,7 @@ from watchdogd.core.action_log import Action, ActionLog
 from watchdogd.core.findings import Cause, Kind
 from watchdogd.core.holds import HoldCode
 from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import ACTIVE
+from watchdogd.core.model import ACTIVE, Status
 from watchdogd.core.outage import output_since
 from watchdogd.core.reports import (
     ActionReport,
@@ -17,6 +17,7 @@ from watchdogd.core.reports import (
     OutageReport,
     Resolution,
     RunReport,
+    Sequel,
     report_action,
     report_taken,
 )
@@ -66,7 +67,8 @@ def advance(
             del standing[old.id]
             taken = report_taken(moment.log, old.run_id or "")
             ended = old._replace(actions=taken)
-            changes.append(Announcement(Change.RESOLVED, now, ended, resolution=resolution))
+            resolved = Announcement(Change.RESOLVED, now, ended, resolution=resolution)
+            changes.append(resolved._replace(sequel=_sequel(old, moment)))
 
     for report in current.values():
         passing = report.run_id in changing and report.kind is Kind.INTERRUPTED_RUN
@@ -143,8 +145,26 @@ def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolutio
     if not run.is_latest or any(r.is_problem and run.run_id in r.run_ids for r in moment.reports):
         return Resolution.SUPERSEDED
     if run.active:
-        return Resolution.RECOVERED
+        # Its last event is written a moment before its row.
+        return None if run.trace.end else Resolution.RECOVERED
     case = judgement.case(run.run_id)
     if (case and case.recent) or finding.cause is Cause.OWNER_BLOCKED or was.status in ACTIVE:
         return Resolution.ENDED
     return Resolution.AGED_OUT
+
+
+def _sequel(finding: FindingReport, moment: Moment) -> Sequel | None:
+    """Of the agent's latest turn. None for an outage, and where the run is out of view."""
+    if finding.run is None:
+        return None
+    stores, agent_id = moment.judgement.stores, finding.run.agent_id
+    own = (run for store in stores if store.path == finding.run.store for run in store.runs)
+    latest = next((run for run in own if run.agent_id == agent_id and run.is_latest), None)
+    if latest is None:
+        return None
+    for report in moment.reports:
+        if report.is_problem and latest.run_id in report.run_ids:
+            return Sequel.OUTAGE if report.kind is Kind.OUTAGE else Sequel.ANOTHER_PROBLEM
+    if latest.active:
+        return Sequel.GOES_ON
+    return Sequel.FINISHED if latest.status is Status.FINISHED else Sequel.UNFINISHED

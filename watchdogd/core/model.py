@@ -53,6 +53,10 @@ class Run(NamedTuple):
     """When the agent's turn before this one ended, if it had one."""
     recorded_owner: RecordedOwner | None = None
     own_file_system: bool = False
+    agent_name: str | None = None
+    """None if its program gave it none."""
+    tokens: int = 0
+    """The store has them only once the run has ended."""
     program_cwd: str | None = None
     """The working directory of its program, if we have needed it and learned it."""
     trace: Trace = Trace()

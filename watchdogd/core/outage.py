@@ -23,7 +23,7 @@ class Outage(NamedTuple):
 
     @property
     def id(self) -> str:
-        return f"outage:{zlib.crc32(_gist(self.error).encode()):08x}"
+        return f"outage:{zlib.crc32(gist(self.error).encode()):08x}"
 
     @property
     def last_failure_at(self) -> float:
@@ -33,7 +33,7 @@ class Outage(NamedTuple):
         return any(run.run_id == failed.run_id for failed in self.runs)
 
 
-def _gist(error: str) -> str:
+def gist(error: str) -> str:
     """Without the code prefix that comes and goes, and the sizes and ids that differ."""
     return re.sub(r"[\da-f-]*\d[\da-f-]*", "#", re.sub(r"^\[\w+\] +(?=\S)", "", error.lower()))
 
@@ -52,11 +52,11 @@ def _streaks(runs: Sequence[Run]) -> Iterator[Outage | None]:
     ended.sort(key=lambda run: run.ended_at or 0.0, reverse=True)
 
     def likeness(run: Run) -> str | None:
-        return _gist(run.failure or "") if _failed_without_output(run) else None
+        return gist(run.failure or "") if _failed_without_output(run) else None
 
-    for gist, streak in groupby(ended, likeness):
+    for alike, streak in groupby(ended, likeness):
         # By id, so that a copy of a store does not count twice.
-        yield None if gist is None else Outage(tuple({run.run_id: run for run in streak}.values()))
+        yield None if alike is None else Outage(tuple({run.run_id: run for run in streak}.values()))
 
 
 def _is_outage(streak: Outage, errors: Errors) -> bool:

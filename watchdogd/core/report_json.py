@@ -21,6 +21,7 @@ from watchdogd.core.reports import (
     OutageReport,
     Resolution,
     RunReport,
+    Sequel,
     UnreadableStore,
 )
 from watchdogd.core.text import iso
@@ -49,8 +50,9 @@ def action_json(action: ActionReport) -> Json:
         names += ["attempt", "new_run_id"]
     if action.new_run_status:
         names += ["new_run_status", "new_run_result"]
+    cut = {"new_run_result_is_cut": True} if action.result_is_cut else {}
     until = {"until": iso(action.until)} if action.until else {}
-    return {name: getattr(action, name) for name in names} | until
+    return {name: getattr(action, name) for name in names} | cut | until
 
 
 def finding_json(finding: FindingReport) -> Json:
@@ -70,6 +72,7 @@ def finding_json(finding: FindingReport) -> Json:
         "cause": finding.cause,
         "level": finding.level,
         **about,
+        "since": finding.since and iso(finding.since),
         "reason": finding.reason,
         "advice": finding.advice,
         "actions": list(map(action_json, finding.actions)),
@@ -81,7 +84,7 @@ def event_json(told: Announcement | UnreadableStore) -> Json:
         return {"event": "store_error", "at": iso(told.at), "store": told.path, "error": told.error}
     event: Json = {"event": told.change, "at": iso(told.at)}
     if told.resolution:
-        event["resolution"] = told.resolution
+        event |= {"resolution": told.resolution, "sequel": told.sequel}
     event["finding"] = finding_json(told.finding)
     return event if told.known is None else event | {"known": told.known}
 
@@ -137,6 +140,7 @@ def parse_finding(stored: Json) -> FindingReport:
         stored["reason"],
         stored["advice"],
         tuple(map(_parse_action, stored["actions"])),
+        _time(stored["since"]) if stored.get("since") else None,
     )
 
 
@@ -147,4 +151,5 @@ def parse_event(stored: Json) -> Announcement:
         parse_finding(stored["finding"]),
         resolution=Resolution(stored["resolution"]) if "resolution" in stored else None,
         known=stored.get("known"),
+        sequel=Sequel(stored["sequel"]) if stored.get("sequel") else None,
     )

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Via
+from watchdogd.core.action_log import LONGEST_RESULT, Action, ActionLog, ActionName, Outcome, Via
 from watchdogd.core.error_classes import ErrorClass, classify
 from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.gate import Decision
-from watchdogd.core.holds import HoldCode
+from watchdogd.core.holds import LIFT_BY_THEMSELVES, HoldCode
 from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import Status
+from watchdogd.core.model import Run, Status
 from watchdogd.core.outage import Outage
 from watchdogd.core.owners import Owner
 from watchdogd.core.rules import advise
 from watchdogd.core.rules.advice import advise_on_outage
 from watchdogd.core.settings import Errors
-from watchdogd.core.text import scrub
+from watchdogd.core.text import scrub, span
 
 MAX_CALLS_LISTED = 20
 MAX_ACTIONS_LISTED = 20
@@ -45,6 +45,7 @@ class RunReport(NamedTuple):
     error: str | None
     error_class: ErrorClass | None
     attached: bool = False
+    agent_name: str | None = None
 
     @property
     def seconds_left(self) -> float | None:
@@ -74,6 +75,11 @@ class ActionReport(NamedTuple):
     new_run_result: str | None = None
     via: Via = Via.BRIDGE
 
+    @property
+    def result_is_cut(self) -> bool:
+        result = self.new_run_result or ""
+        return len(result) == LONGEST_RESULT and result.endswith("…")
+
 
 class FindingReport(NamedTuple):
     id: str
@@ -84,6 +90,8 @@ class FindingReport(NamedTuple):
     reason: str
     advice: str
     actions: tuple[ActionReport, ...] = ()
+    since: float | None = None
+    """When the run last got anywhere."""
 
     @property
     def run(self) -> RunReport | None:
@@ -122,6 +130,16 @@ class Resolution(StrEnum):
     UNWATCHED = "unwatched"
 
 
+class Sequel(StrEnum):
+    """What has become of the work, when a finding about it is resolved."""
+
+    FINISHED = "finished"
+    GOES_ON = "goes_on"
+    UNFINISHED = "unfinished"
+    ANOTHER_PROBLEM = "another_problem"
+    OUTAGE = "outage"
+
+
 class Announcement(NamedTuple):
     """One change in a finding's life. The JSON calls it an event."""
 
@@ -135,12 +153,17 @@ class Announcement(NamedTuple):
     resolution: Resolution | None = None
     known: bool | None = None
     """Of a finding that is found: whether an earlier process had found it."""
+    sequel: Sequel | None = None
 
 
 class UnreadableStore(NamedTuple):
     at: float
     path: str
     error: str
+
+
+def name_of(run: Run, secrets: Sequence[str]) -> str | None:
+    return run.agent_name and scrub(run.agent_name, secrets, 80)
 
 
 def report_run(case: Case, secrets: Sequence[str]) -> RunReport:
@@ -165,6 +188,7 @@ def report_run(case: Case, secrets: Sequence[str]) -> RunReport:
         ),
         error=run.failure and scrub(run.failure, secrets),
         error_class=case.error_class if run.status is Status.ERROR else None,
+        agent_name=name_of(run, secrets),
         attached=case.own_attachment is not None,
     )
 
@@ -182,8 +206,9 @@ def report_finding(finding: Finding, secrets: Sequence[str]) -> FindingReport:
         listed = [*quoted_cycle(finding, secrets), *[f"and {more} more"] * (more > 0)]
         reason += f"{CYCLE_FOLLOWS}{'; '.join(listed)}."
     run = report_run(finding.case, secrets)
+    advice, since = advise(finding), finding.loop_since or finding.case.run.last_owner_activity
     return FindingReport(
-        finding.id, finding.kind, finding.cause, finding.level, run, reason, advise(finding)
+        finding.id, finding.kind, finding.cause, finding.level, run, reason, advice, since=since
     )
 
 
@@ -240,6 +265,18 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
     )
 
 
+def _in_hand(decisions: Sequence[Decision], now: float) -> str | None:
+    """In place of advice to do by hand what the policy is doing."""
+    for _, intent, hold in decisions:
+        if hold is None or hold.code is HoldCode.BUSY:
+            return f"Nothing to do: watchdogd is about to {intent.name} it."
+        if hold.code in LIFT_BY_THEMSELVES and hold.until:
+            return f"Nothing to do: watchdogd will {intent.name} it in {span(hold.until - now)}."
+        if hold.code is HoldCode.LOOP_UNPROVEN:
+            return "Nothing to do: watchdogd will cancel it if the loop goes on."
+    return None
+
+
 def report_all(
     judgement: Judgement, decisions: Sequence[Decision], errors: Errors, secrets: Sequence[str]
 ) -> list[FindingReport]:
@@ -254,7 +291,9 @@ def report_all(
         if judgement.is_part_of_outage(finding):
             in_outage += own
         elif finding.program is None:
-            reports.append(report_finding(finding, secrets)._replace(actions=report_holds(own)))
+            report = report_finding(finding, secrets)
+            advice = _in_hand(own, judgement.now) or report.advice
+            reports.append(report._replace(actions=report_holds(own), advice=advice))
     if judgement.outage:
         outage = report_outage(judgement.outage, errors, secrets)
         reports.insert(0, outage._replace(actions=report_holds(in_outage)))

@@ -53,6 +53,10 @@ def short(run_id: str) -> str:
     return run_id[:12] if len(run_id) == len("run-") + 36 else run_id
 
 
+def named(run_id: str, agent_name: str | None) -> str:
+    return f"{run_id} ({agent_name})" if agent_name else run_id
+
+
 def is_under(path: str, folder: str) -> bool:
     """Whether it is that folder, or inside it."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
@@ -72,7 +76,7 @@ def scrub(text: str, secrets: Iterable[str] = (), limit: int = 500) -> str:
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)
-    text = text[:LONGEST_TEXT]
+    text = text[: max(limit + 1, LONGEST_TEXT)]
     for pattern in _SECRETS:
         text = re.sub(pattern, rf"\1{HIDDEN}", text)
     return clip(well_formed(text), limit)

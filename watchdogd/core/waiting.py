@@ -5,18 +5,10 @@ from typing import NamedTuple
 
 from watchdogd.core.action_log import Action, ActionLog, ActionName, Via
 from watchdogd.core.gate import Decision
-from watchdogd.core.holds import HoldCode
+from watchdogd.core.holds import LIFT_BY_THEMSELVES, HoldCode
 from watchdogd.core.judgement import Judgement
 
-_LIFT_BY_THEMSELVES = {
-    HoldCode.ACT_AFTER,
-    HoldCode.BACKOFF,
-    HoldCode.BUSY,
-    HoldCode.CLOCK_STEP,
-    HoldCode.OUTAGE,
-    HoldCode.OWNER_STOPPED,
-    HoldCode.OWNER_UNRESPONSIVE,
-}
+_WORTH_WAITING_OUT = LIFT_BY_THEMSELVES | {HoldCode.OWNER_STOPPED, HoldCode.OWNER_UNRESPONSIVE}
 
 
 class Question(NamedTuple):
@@ -42,9 +34,12 @@ def should_wait(
         return _without_decision(question, judgement)
     if (hold := decision.hold) is None:
         return True
+    if hold.code is HoldCode.PAUSED:
+        # A resend is given up after `lookback`. Nothing would end the wait of a blocked send.
+        return question.run_id is not None
     if hold.code is HoldCode.MAX_ACTIONS:
         return decision.finding.case.settings.policy.max_actions > 0
-    return None if hold.code is HoldCode.LEDGER else hold.code in _LIFT_BY_THEMSELVES
+    return None if hold.code is HoldCode.LEDGER else hold.code in _WORTH_WAITING_OUT
 
 
 def _without_decision(question: Question, judgement: Judgement) -> bool | None:

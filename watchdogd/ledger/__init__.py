@@ -1,10 +1,12 @@
 """Our own record of findings and actions. Whatever cannot be done raises LedgerError."""
 
+from watchdogd.core.pauses import pause_on
 from watchdogd.ledger.actions import Actions
 from watchdogd.ledger.file import LedgerFile
 from watchdogd.ledger.findings import Findings
 from watchdogd.ledger.observations import Observations
 from watchdogd.ledger.outbox import Outbox
+from watchdogd.ledger.pauses import Pauses
 
 
 class Ledger(LedgerFile):
@@ -14,6 +16,11 @@ class Ledger(LedgerFile):
         self.findings = Findings(self)
         self.observations = Observations(self)
         self.outbox = Outbox(self)
+        self.pauses = Pauses(self)
+
+    def is_paused(self, run_id: str, now: float) -> bool:
+        pauses = self.pauses.in_force(now)
+        return bool(pauses and pause_on(self.actions.about([run_id]).chain(run_id), pauses))
 
     def prune(self, before: float) -> None:
         """Forget what is old, except about a run that still has a finding."""
@@ -22,3 +29,4 @@ class Ledger(LedgerFile):
             for table, time in (("events", "at"), ("actions", "closed_at"), ("sightings", "at")):
                 db.table(table).delete_where(f"{time} < ? AND {settled}", [before])
             db.table("outbox").delete_where("expires_at < ?", [before])
+            db.table("pauses").delete_where("until < ?", [before])

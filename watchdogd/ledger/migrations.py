@@ -47,7 +47,7 @@ def m001_actions_findings_events(db: sqlite_utils.Database) -> None:
 
 
 @migrations()
-def m002_observations_outbox_indexes(db: sqlite_utils.Database) -> None:
+def m002_observations_outbox_pauses_indexes(db: sqlite_utils.Database) -> None:
     db.table("sightings").create(
         {"run_id": str, "at": float, "owner": str, "cwd": bytes}, pk="run_id"
     )
@@ -55,6 +55,8 @@ def m002_observations_outbox_indexes(db: sqlite_utils.Database) -> None:
     owed = {"receiver": str, "run_id": str, "event": str, "expires_at": float, "tries": int}
     db.table("outbox").create({"id": int, **owed}, pk="id")
     db.table("outbox").create_index(["receiver", "run_id"])
+    pause = {"run_id": str, "at": float, "until": float, "reason": str}
+    db.table("pauses").create(pause, pk="run_id")
     db.table("actions").add_column("via", str, not_null_default="bridge")
     db.table("actions").add_column("seconds_so_far", float, not_null_default=0)
     db.table("actions").add_column("calls_so_far", int, not_null_default=0)

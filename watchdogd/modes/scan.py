@@ -10,6 +10,7 @@ from watchdogd.core.findings import Kind
 from watchdogd.core.holds import Hold, HoldCode
 from watchdogd.core.model import Status
 from watchdogd.core.reports import FindingReport, RunReport, report_action, report_run
+from watchdogd.core.undone import is_undone
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
@@ -46,6 +47,8 @@ class Scan(NamedTuple):
     healthy: list[RunReport] | None
     """Only of a thorough scan."""
     exit_status: int
+    has_undone_work: bool = False
+    """Going by the runs in view, some agent's latest has failed or been cancelled by us."""
 
 
 class Scanner:
@@ -105,7 +108,12 @@ class Scanner:
                 for case in first.judgement.cases
                 if case.run.active and (case.store.path, case.run.run_id) not in self._found
             ]
-        return Scan(stores, findings, healthy, _exit_status(stores, last, taken))
+        runs = (run for store in last.judgement.stores for run in store.runs if run.is_latest)
+        undone = self._scope.request is None and any(
+            is_undone(run, last.situation.log) and self._scope.settings.admits(run.folder)
+            for run in runs
+        )
+        return Scan(stores, findings, healthy, _exit_status(stores, last, taken), undone)
 
     def _stores(self, first: Sweep, last: Sweep) -> list[ScannedStore]:
         errors = {store.path: store.error for store in last.judgement.stores}

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping
 
-from watchdogd.core.errors import StoreError, UsageError, WatchdogError
+from watchdogd.core.errors import NoSuchRun, StoreError, UsageError, WatchdogError
 from watchdogd.core.model import Store
+from watchdogd.core.text import printable, span
 from watchdogd.stores.discovery import INDEX, Discovery
+from watchdogd.stores.payloads import agent_name, moment
 from watchdogd.stores.source import Interest, Row, Source
 from watchdogd.stores.sqlite import SqliteSource
+
+MATCHES_LISTED = 10
 
 
 def source_at(path: str) -> Source:
@@ -70,28 +74,36 @@ class Fleet:
             try:
                 for prefix in {typed, typed if typed.startswith("run-") else f"run-{typed}"}:
                     yield from ((source, row) for row in source.rows(prefix))
+                yield from ((source, row) for row in source.latest_of(typed))
             except StoreError as error:
                 unread.append(f"{source.path}: {error}")
 
     def find(self, typed: str, now: float) -> tuple[Source, Row]:
-        """The one run whose id is, or starts with, what a person typed."""
+        """The one run whose id starts with what a person typed, or the latest of that agent."""
         if not typed.removeprefix("run-"):
-            raise UsageError("Name a run by its id, or the start of it; `--scan --all` lists them.")
+            raise UsageError("Name a run by its id or its agent; `watchdogd status` lists them.")
         self.discover(now)
         unread = [f"{path}: {error}" for path, error in self.discovery.errors.items()]
-        found = list(self._matches(typed, unread))
+        found = list({(s.path, r.run_id): (s, r) for s, r in self._matches(typed, unread)}.values())
         found = [each for each in found if each[1].run_id in (typed, f"run-{typed}")] or found
         if len(found) == 1:
             return found[0]
         if found:
-            listed = [f"{row.run_id} in {source.path}" for source, row in found[:5]]
-            head = f"{typed} matches {len(found)} runs. Type more of it, or choose a --store:"
+            found.sort(key=lambda each: moment(each[1].updated_at) or 0.0, reverse=True)
+            listed = [_described(source, row, now) for source, row in found[:MATCHES_LISTED]]
+            head = f"{typed} matches {len(found)} runs. Name one by its id, or choose a --store:"
             raise UsageError("\n  ".join([head, *listed]))
         if unread:
             raise WatchdogError(
                 "\n  ".join([f"No run {typed} in the stores we can read.", *unread])
             )
-        raise UsageError(
+        raise NoSuchRun(
             f"No run {typed} in {', '.join(self.discovery.roots)}. "
-            "Check the id with `watchdogd --scan --all`, or pass its --store."
+            "Check the id or the name with `watchdogd status`, or pass its --store."
         )
+
+
+def _described(source: Source, row: Row, now: float) -> str:
+    name = f" ({agent_name(row.agent_name)})" if agent_name(row.agent_name) else ""
+    ago = span(now - (moment(row.updated_at) or now))
+    return printable(f"{row.run_id}{name}, {row.known_status} {ago} ago, in {source.path}")

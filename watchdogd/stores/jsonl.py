@@ -121,6 +121,8 @@ class JsonlSource(Source):
                     updated_at=run.get("updatedAt"),
                     ended_at=run.get("endedAt"),
                     previous_turn_at=None,
+                    agent_name=agent.get("name"),
+                    usage=run.get("usage"),
                     recorded_owner=payloads.recorded_owner(agent.get("sdkMetadata"), run_id),
                     own_file_system=payloads.has_own_file_system(agent.get("sdkMetadata")),
                 )

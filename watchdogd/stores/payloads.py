@@ -109,6 +109,16 @@ def _gist(name: str, summary: str, args: dict[str, Any], result: dict[str, Any])
         return None
 
 
+def agent_name(stored: object) -> str | None:
+    name = string(stored).strip()
+    return None if name in ("", "New Agent") else name
+
+
+def tokens(usage: object) -> int:
+    total = (table(usage) or {}).get("totalTokens") if usage else 0
+    return total if isinstance(total, int) and total > 0 else 0
+
+
 def has_own_file_system(metadata: object) -> bool:
     """Whether the agent was made with `local.fs`, which only its program can supply."""
     return (table(metadata) or {}).get("localFileSystem") is True

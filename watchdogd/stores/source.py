@@ -6,6 +6,7 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
@@ -13,7 +14,7 @@ from watchdogd.core.model import ENDED, Abilities, RecordedOwner, Run, Status, S
 from watchdogd.core.text import count
 from watchdogd.core.trace import Event, Trace
 from watchdogd.stores import ONE_AT_A_TIME
-from watchdogd.stores.payloads import moment, string
+from watchdogd.stores.payloads import agent_name, moment, string, tokens
 
 LAST_FEW = 3
 """A store's last runs are read however old they are, because an outage is told by them.
@@ -69,12 +70,25 @@ class Row(NamedTuple):
     updated_at: object
     ended_at: object
     previous_turn_at: object
+    agent_name: object
+    usage: object
     recorded_owner: RecordedOwner | None
     own_file_system: bool
 
     @property
     def known_status(self) -> Status:
         return Status.__members__.get(string(self.status).strip().upper(), Status.UNKNOWN)
+
+    @property
+    def turn_number(self) -> int:
+        return self.turn if isinstance(self.turn, int) else 0
+
+
+def is_agent(agent_id: object, stored_name: object, typed: str) -> bool:
+    """Whether a person who typed that means this agent."""
+    agent_id, name = string(agent_id), agent_name(stored_name)
+    has_id = agent_id == typed or (typed.startswith("agent-") and agent_id.startswith(typed))
+    return has_id or (name is not None and name.casefold() == typed.strip().casefold())
 
 
 class Interest(NamedTuple):
@@ -141,7 +155,7 @@ class Reading:
             started_at=min(moment(row.started_at) or updated_at, updated_at),
             updated_at=updated_at,
             ended_at=ended_at,
-            turn=row.turn if isinstance(row.turn, int) else 0,
+            turn=row.turn_number,
             is_latest=row.is_latest,
             has_checkpoint=row.has_checkpoint,
             saved_checkpoint=row.saved_checkpoint,
@@ -152,6 +166,8 @@ class Reading:
             previous_turn_at=moment(row.previous_turn_at),
             recorded_owner=row.recorded_owner,
             own_file_system=row.own_file_system,
+            agent_name=agent_name(row.agent_name),
+            tokens=tokens(row.usage),
             trace=trace,
             stamp=stamp,
             changed_after=changed_after,
@@ -267,6 +283,38 @@ class Source(ABC):
     @abstractmethod
     def rows(self, prefix: str = "") -> Iterator[Row]:
         """Every run whose id starts so, in bounded memory. Raises StoreError."""
+
+    def latest_of(self, typed: str) -> list[Row]:
+        """The latest run of each agent that has this name, or whose id starts so."""
+        return [
+            row
+            for row in self.rows()
+            if row.is_latest and is_agent(row.agent_id, row.agent_name, typed)
+        ]
+
+    def unfinished(self) -> list[Row]:
+        """Each agent's latest run, where that did not finish."""
+        return [r for r in self.rows() if r.is_latest and r.known_status is not Status.FINISHED]
+
+    def between(self, since: float, until: float) -> list[Row]:
+        """The runs that were under way at some time in that period."""
+        return [
+            row
+            for row in self.rows()
+            if (moment(row.updated_at) or 0.0) >= since and (moment(row.started_at) or 0.0) <= until
+        ]
+
+    def turns_from(self, run_id: str, limit: int) -> list[Row]:
+        """That run and the next turns of its agent, in order."""
+        rows = list(self.rows())
+        agent = next((row.agent_id for row in rows if row.run_id == run_id), None)
+        turns = sorted((r for r in rows if r.agent_id == agent), key=lambda row: row.turn_number)
+        return list(dropwhile(lambda row: row.run_id != run_id, turns))[:limit]
+
+    def whole_result(self, run_id: str) -> str:
+        """A `Run` has only its start."""
+        result = next((row.result for row in self.rows(run_id) if row.run_id == run_id), None)
+        return result if isinstance(result, str) else ""
 
     @abstractmethod
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:

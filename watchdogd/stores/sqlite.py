@@ -11,7 +11,7 @@ from watchdogd.core.errors import StoreError
 from watchdogd.core.trace import Event, Trace
 from watchdogd.stores import connection, payloads
 from watchdogd.stores.connection import Snapshot
-from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source
+from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source, is_agent
 from watchdogd.stores.sqlite_events import PAGE, Tracer, page_of
 
 _REQUIRED = {
@@ -20,6 +20,7 @@ _REQUIRED = {
     "run_events": {"run_id", "seq", "payload_json", "created_at"},
 }
 
+_UPDATED_SINCE = "julianday(r.updated_at) >= :since / 86400.0 + 2440587.5"
 _FOLLOWED = "r.run_id IN (SELECT value FROM json_each(:followed))"
 # julianday() is null for a time that it cannot read, and such a run is looked at.
 _WANTED = f"""r.rowid IN (
@@ -61,6 +62,43 @@ class SqliteSource(Source):
         while page := connection.reading(self.real, lambda db: _rows(db, where, values)):
             yield from (row for _, row in page)
             values["after"] = page[-1][0]
+
+    def _select(self, where: str, **values: object) -> list[Row]:
+        return [
+            row for _, row in connection.reading(self.real, lambda db: _rows(db, where, values))
+        ]
+
+    def latest_of(self, typed: str) -> list[Row]:
+        def of_agent(db: Snapshot) -> list[tuple[int, Row]]:
+            name = "name" if "name" in _columns(db)["agents"] else "NULL"
+            agents = db.execute(f"SELECT agent_id, {name} FROM agents")
+            ids = [agent for agent, named in agents if is_agent(agent, named, typed)]
+            where = """r.rowid IN (SELECT max(rowid) FROM runs
+                WHERE agent_id IN (SELECT value FROM json_each(:ids)) GROUP BY agent_id)"""
+            return _rows(db, where, {"ids": json.dumps(ids)})
+
+        return [row for _, row in connection.reading(self.real, of_agent)]
+
+    def unfinished(self) -> list[Row]:
+        return [row for row in self._select("r.status IS NOT 'FINISHED'") if row.is_latest]
+
+    def between(self, since: float, until: float) -> list[Row]:
+        rows = self._select(_UPDATED_SINCE, since=since)
+        return [row for row in rows if (payloads.moment(row.started_at) or 0.0) <= until]
+
+    def turns_from(self, run_id: str, limit: int) -> list[Row]:
+        where = """r.agent_id = (SELECT agent_id FROM runs WHERE run_id = :run)
+            AND r.rowid >= (SELECT rowid FROM runs WHERE run_id = :run) ORDER BY r.rowid LIMIT :n"""
+        return self._select(where, run=run_id, n=limit)
+
+    def whole_result(self, run_id: str) -> str:
+        def select(db: Snapshot) -> object:
+            result = "result" if "result" in _columns(db)["runs"] else "NULL"
+            return db.execute(
+                f"SELECT max({result}) FROM runs WHERE run_id = ?", [run_id]
+            ).fetchone()[0]
+
+        return result if isinstance(result := connection.reading(self.real, select), str) else ""
 
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:
         for run_id in run_ids:
@@ -110,7 +148,7 @@ def _rows(db: Connection, where: str, values: dict[str, Any]) -> list[tuple[int,
             coalesce({r("cancelled_at")}, {r("expired_at")}, {r("finished_at")}),
             (SELECT p.updated_at FROM runs p WHERE p.agent_id = r.agent_id AND p.{turn} < r.{turn}
                 ORDER BY p.{turn} DESC LIMIT 1),
-            {a("metadata_json")}
+            {a("name")}, {r("usage_json")}, {a("metadata_json")}
         FROM runs r LEFT JOIN agents a ON a.agent_id = r.agent_id WHERE {where}"""
     found = []
     for rowid, run_id, *fields, metadata in db.execute(query, values):

@@ -9,6 +9,7 @@ from watchdogd.core.gate.pacing import CAP_WINDOW
 from watchdogd.core.gate.safety import RECOVERY
 from watchdogd.core.lifecycle import Standing
 from watchdogd.core.model import Run, Store
+from watchdogd.core.pauses import Pause
 from watchdogd.core.reports import FindingReport
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
@@ -28,6 +29,7 @@ class Snapshot(NamedTuple):
     found_at: Mapping[str, float]
     """For those, and for any that another watchdogd has recorded."""
     clock_stepped_at: float
+    pauses: list[Pause]
     stores: list[Store]
     runs: list[tuple[Store, Run]]
     """Those in scope that are active, recent or followed, and any that the scope pins."""
@@ -53,6 +55,7 @@ class Reader:
         """As they were last read."""
         self._current = self._log = ActionLog()
         self._found_at: dict[str, float] = {}
+        self._pauses: list[Pause] = []
         self._has_adopted = False
         self._clock_stepped_at = 0.0
         self._step_is_saved = True
@@ -113,6 +116,7 @@ class Reader:
             standing=standing,
             found_at={name: each.found_at for name, each in standing.items()} | self._found_at,
             clock_stepped_at=self._clock_stepped_at,
+            pauses=self._pauses,
             stores=stores,
             runs=[(store, run) for store, run in placed if is_wanted(store, run)],
             in_scope=in_scope,
@@ -152,6 +156,7 @@ class Reader:
                 now - max(CAP_WINDOW, *cooldowns), now - settings.lookback
             )
             self._found_at = ledger.findings.found_at()
+            self._pauses = ledger.pauses.in_force(now)
             stepped_at = ledger.observations.clock_stepped_at()
         # A step far in the future was followed by one back, which no daemon saw.
         if self._step_is_saved and 0 < stepped_at < now + RECOVERY:

@@ -15,6 +15,7 @@ from watchdogd.core.gate.inputs import Situation
 from watchdogd.core.holds import Hold
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.lifecycle import Moment, Standing
+from watchdogd.core.pauses import Pause
 from watchdogd.core.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
@@ -44,6 +45,18 @@ class Sweep(NamedTuple):
     @property
     def holds(self) -> list[Hold]:
         return [decision.hold for decision in self.decisions if decision.hold]
+
+    @property
+    def pauses(self) -> list[Pause]:
+        """Those that still matter: the pause on a run ends with its work."""
+        at_stake = {report.run_id for report in self.reports}
+        at_stake |= {c.run.run_id for c in self.judgement.cases if c.run.active or c.is_held_back}
+        chain = self.situation.log.chain
+        return [
+            p
+            for p in self.snapshot.pauses
+            if not p.run_id or at_stake.intersection(chain(p.run_id))
+        ]
 
     def next_due(self) -> float | None:
         """The first moment at which time alone could give another result."""
@@ -115,6 +128,7 @@ class Sweeper:
             own_actions=self.actor.own,
             scan_began_with=scope.scan_began_with,
             only_some_workspaces=bool(scope.settings.workspaces),
+            pauses=snapshot.pauses,
             clock_stepped_at=snapshot.clock_stepped_at,
             outage=judgement.outage is not None,
             failed_in_outages=judgement.failed_in_outages,
@@ -136,7 +150,8 @@ class Sweeper:
     def prune(self, settings: Settings, now: float) -> None:
         """A chain's count of attempts must outlive its runs, however short `keep_history` is."""
         longest = max(each.resend.max_duration for each in settings.every_variant().values())
+        keep_for = max(settings.keep_history, 2 * settings.lookback + longest)
         # A ledger that cannot be written is told of by the sweep.
         with suppress(LedgerError):
-            self.ledger.prune(now - max(settings.keep_history, 2 * settings.lookback + longest))
-        tidy(self.ledger.state_dir, self.reader.stores, settings.lookback, now)
+            self.ledger.prune(now - keep_for)
+        tidy(self.ledger.state_dir, self.reader.stores, keep_for, now)

@@ -15,6 +15,7 @@ from watchdogd.core.errors import UsageError
 from watchdogd.core.findings import Kind, Level
 from watchdogd.core.judgement import Judgement
 from watchdogd.core.model import ENDED, Status
+from watchdogd.core.pauses import Pause
 from watchdogd.core.reports import Announcement, FindingReport, UnreadableStore
 from watchdogd.core.rules import RULES
 
@@ -42,6 +43,8 @@ class Metrics:
         self._active = gauge("active_runs", "Runs that are queued, creating or running.")
         self._silence = gauge("longest_silence_seconds", "Longest silence of a started run.")
         self._findings = gauge("findings", "Findings that stand now.", "kind", "level")
+        self._pauses = gauge("pauses", "Pauses in force.")
+        self._open_pause = gauge("open_pause_seconds", "Age of the oldest pause that has no end.")
         self._swept_at = gauge("last_sweep_timestamp_seconds", "When the last sweep completed.")
         self._actions = counter("actions", "Actions and holds, each once.", "action", "outcome")
         self._resent = counter("resent_runs", "Resent runs that have ended.", "status")
@@ -62,6 +65,7 @@ class Metrics:
         self,
         judgement: Judgement,
         reports: Sequence[FindingReport],
+        pauses: Sequence[Pause],
         ledger_error: str | None,
         seconds: float,
     ) -> None:
@@ -72,6 +76,9 @@ class Metrics:
         self._ledger_error.set(ledger_error is not None)
         self._active.set(len(active))
         self._silence.set(max(started, default=0.0))
+        self._pauses.set(len(pauses))
+        ages = (judgement.now - pause.at for pause in pauses if pause.until is None)
+        self._open_pause.set(max(ages, default=0.0))
         found = [(report.kind, report.level) for report in reports]
         for series in _SERIES:
             self._findings.labels(*series).set(found.count(series))

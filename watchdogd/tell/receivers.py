@@ -12,16 +12,33 @@ from functools import partial
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import Outcome
 from watchdogd.core.errors import ConfigError
+from watchdogd.core.model import Status
 from watchdogd.core.report_json import event_json
-from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement, Change, Resolution
-from watchdogd.core.text import printable
+from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement, Change, Resolution, Sequel
+from watchdogd.core.text import iso, named, printable
 
 HOOK_TIMEOUT = 30.0
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|^WATCHDOG|^NOTIFY_SOCKET", re.I)
 _MARKUP = re.compile(r"[@<>&*`~|\[\]\\#{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)")
 
-Send = Callable[[Announcement], str | None]
+_SEQUELS = {
+    Sequel.FINISHED: "Its agent's latest run has finished.",
+    Sequel.GOES_ON: "Its agent is at work again.",
+    Sequel.UNFINISHED: "The work is not done.",
+    Sequel.ANOTHER_PROBLEM: "It is not over: its agent has another problem now.",
+    Sequel.OUTAGE: "It is not over: it is part of an outage now.",
+}
+
+
+class Trial(NamedTuple):
+    """What `doctor --notify` sends."""
+
+    at: float
+
+
+Send = Callable[[Announcement | Trial], str | None]
 """Delivers it, or says why it could not."""
 
 
@@ -58,9 +75,14 @@ def inert(text: str) -> str:
 def message(told: Announcement, *, details: bool) -> tuple[str, str]:
     finding, found = told.finding, told.change is Change.FOUND
     title = f"watchdogd: {finding.kind} {(told.resolution or told.change).replace('_', ' ')}"
-    lines = [inert(f"{run.run_id} in {run.workspace}")] if (run := finding.run) else []
+    lines = []
+    if run := finding.run:
+        title += f": {inert(run.agent_name)}" if run.agent_name else ""
+        lines.append(inert(f"{named(run.run_id, run.agent_name)} in {run.workspace}"))
+    if told.sequel:
+        lines.append(_SEQUELS[told.sequel])
     reason, lead, cycle = finding.reason.partition(CYCLE_FOLLOWS)
-    lines.append(reason + (lead + inert(cycle)) * details)
+    lines.append("It was: " * bool(told.resolution) + reason + (lead + inert(cycle)) * details)
     if told.resolution is Resolution.UNWATCHED:
         lines.append("Its store is no longer watched, so it may still be so.")
     for call in finding.open_calls[-3:] if found else ():
@@ -77,6 +99,19 @@ def message(told: Announcement, *, details: bool) -> tuple[str, str]:
     return title, "\n".join(lines)
 
 
+def _kind(told: Announcement) -> str:
+    """As Apprise names it. Only good news is a success."""
+    endings = (action.new_run_status for action in told.finding.actions if action.new_run_status)
+    has_failed = any(action.outcome is Outcome.FAILED for action in told.new_actions)
+    if told.change is Change.ACTED:
+        return "warning" if has_failed or set(endings) - {Status.FINISHED} else "info"
+    if told.sequel in (Sequel.FINISHED, Sequel.GOES_ON):
+        return "success"
+    if told.change is Change.FOUND or told.sequel:
+        return "warning"
+    return "success" if told.resolution is Resolution.RECOVERED else "info"
+
+
 def _apprise(url: str, number: int, *, details: bool) -> Send:
     import apprise
 
@@ -86,26 +121,30 @@ def _apprise(url: str, number: int, *, details: bool) -> Send:
             [f"notify.urls: Apprise does not accept URL {number}; compare it with Apprise's docs"]
         )
 
-    def send(told: Announcement) -> str | None:
-        title, body = message(told, details=details)
-        kind = apprise.NotifyType.INFO
-        if told.change is Change.FOUND:
-            kind = apprise.NotifyType.WARNING
-        elif told.change is Change.RESOLVED and told.resolution is not Resolution.UNWATCHED:
-            kind = apprise.NotifyType.SUCCESS
-        sent = service.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT)
+    def send(told: Announcement | Trial) -> str | None:
+        title, body, kind = "watchdogd: test", "This is a test, and nothing is wrong.", "info"
+        if isinstance(told, Announcement):
+            (title, body), kind = message(told, details=details), _kind(told)
+        sent = service.notify(
+            body, title, apprise.NotifyType(kind), body_format=apprise.NotifyFormat.TEXT
+        )
         return None if sent else "it refused the message, or could not be reached"
 
     return send
 
 
-def _hook(argv: tuple[str, ...], secrets: tuple[str, ...], told: Announcement) -> str | None:
+def _hook(
+    argv: tuple[str, ...], secrets: tuple[str, ...], told: Announcement | Trial
+) -> str | None:
     environment = {
         name: value
         for name, value in os.environ.items()
         if not _SECRET_NAME.search(name) and not any(len(s) > 7 and s in value for s in secrets)
     }
-    event = event_json(told._replace(known=False) if told.change is Change.FOUND else told)
+    if isinstance(told, Trial):
+        event = {"event": "test", "at": iso(told.at)}
+    else:
+        event = event_json(told._replace(known=False) if told.change is Change.FOUND else told)
     try:
         with _group_that_ends_with_us() as group:
             # Its output goes to stderr: our stdout may be JSON.

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
-from typing import NamedTuple
 
 from watchdogd import config
 from watchdogd.actions.probe import probe
@@ -24,34 +23,32 @@ from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Interest, Source
 from watchdogd.tell.receivers import receivers
+from watchdogd.tools import service_checks
+from watchdogd.tools.checks import Check
+from watchdogd.tools.in_force import in_force
 
 TESTED_SDKS = ("1.1.0",)
 KEEPALIVE, KEEPALIVE_WANTED = "/proc/sys/net/ipv4/tcp_keepalive_time", 300
 STORES_LISTED = 5
 
 
-class Check(NamedTuple):
-    name: str
-    status: str
-    """`ok`, `warn` or `fail`."""
-    detail: str
-    remedy: str | None = None
-
-
-def run_checks(flags: config.Flags, probe_model: str | None) -> Iterator[Check]:
+def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> Iterator[Check]:
+    used = in_force(flags, any_config=True)
+    if used.are_the_daemons:
+        # It must still be right, or the daemon's next start fails.
+        flags = flags._replace(config=used.settings.file)
     try:
-        settings = config.load(flags, resends=False)
-        receivers(settings)
+        own = config.load(flags, resends=False)
+        receivers(own)
     except ConfigError as error:
         yield from (
             Check("config", "fail", each, "Mend it, and run this again.") for each in error.mistakes
         )
         return
-    yield Check(
-        "config",
-        "ok",
-        settings.file or f"No file at {config.config_path(flags)}; the defaults apply.",
-    )
+    settings = used.settings if used.are_the_daemons else own
+    file = settings.file or f"No file at {config.config_path(flags)}; the defaults apply"
+    yield Check("config", "ok", f"{file}. The settings used are {used.whose}.")
+    yield service_checks.daemon(used)
     for warning in config.warnings_about(settings):
         yield Check("config", "warn", warning, None)
 
@@ -71,10 +68,11 @@ def run_checks(flags: config.Flags, probe_model: str | None) -> Iterator[Check]:
         "Reinstall cursor-sdk; under systemd, see the comments in the unit.",
         settings,
     )
-    yield from _resend(flags, settings)
+    yield from service_checks.api_key(flags, used._replace(settings=settings))
+    yield from service_checks.notifications(used, own, send=notify)
     yield from _keepalive(sources)
     if probe_model:
-        yield _probe(settings, probe_model)
+        yield _probe(own, probe_model)
 
 
 def _size(source: Source) -> int:
@@ -206,18 +204,6 @@ def _tried(name: str, failure: str | None, well: str, cure: str, settings: Setti
         if failure
         else Check(name, "ok", well)
     )
-
-
-def _resend(flags: config.Flags, settings: Settings) -> Iterator[Check]:
-    try:
-        config.load(flags)
-    except ConfigError as error:
-        cure = "Set it, or choose a policy other than resend."
-        yield from (Check("resend", "fail", mistake, cure) for mistake in error.mistakes)
-    else:
-        has_key = settings.general.resend.api_key_file in settings.api_keys
-        without = "No API key is set; attached programs need none."
-        yield Check("resend", "ok", "An API key is set." if has_key else without)
 
 
 def _keepalive(sources: list[Source]) -> Iterator[Check]:

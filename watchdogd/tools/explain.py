@@ -14,7 +14,7 @@ from watchdogd.core.reports import FindingReport
 from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.timeline import Timeline, timeline
 from watchdogd.owners.attached.records import fleet_of
-from watchdogd.stores.source import of_history
+from watchdogd.stores.source import Source, of_history
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
@@ -36,6 +36,8 @@ class Explanation(NamedTuple):
     finding: FindingReport | None
     """With this run's steps, each held: as `dry_run` if nothing else would hold it."""
     forecast: Forecast | None
+    result: str
+    """Whole, of the last run of its chain, if that was resent and has finished."""
 
 
 def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Explanation:
@@ -57,16 +59,24 @@ def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Expl
     finding = next((report for report in sweep.reports if run_id in report.run_ids), None)
     if finding:
         finding = finding._replace(actions=tuple(a for a in finding.actions if a.run_id == run_id))
-    events = (event for _, event in source.events({run_id}, of_history(case.now)))
-    return Explanation(case, timeline(case.run, events, case.now), finding, _forecast(case, sweep))
+    last = case.log.chain(run_id)[-1]
+    result = source.whole_result(last) if case.log.resend_behind(last) else ""
+    return Explanation(case, timeline_of(case, source), finding, forecast(case, sweep), result)
 
 
-def _forecast(case: Case, sweep: Sweep) -> Forecast | None:
+def timeline_of(case: Case, source: Source) -> Timeline:
+    """Raises StoreError."""
+    events = source.events({case.run.run_id}, of_history(case.now))
+    return timeline(case.run, (event for _, event in events), case.now)
+
+
+def forecast(case: Case, sweep: Sweep) -> Forecast | None:
     if case.budget is None or case.silence > case.budget.seconds:
         return None
     stuck_at = case.run.last_activity + case.budget.seconds + 0.001
     if (finding := stuck(case._replace(now=stuck_at))) is None:
         return None
-    then = sweep.judgement._replace(now=stuck_at, findings=[finding])
-    decisions = decide(then, sweep.snapshot, sweep.situation, None)
+    then = sweep.judgement._replace(now=stuck_at, findings=[finding], stores=[case.store])
+    pauses = [each for each in sweep.situation.pauses if (each.until or math.inf) > stuck_at]
+    decisions = decide(then, sweep.snapshot, sweep.situation._replace(pauses=pauses), None)
     return Forecast(stuck_at, finding.choice, next(iter(decisions), None))

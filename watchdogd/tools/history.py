@@ -1,10 +1,13 @@
 """What was found and done, from the ledger."""
 
+import time
+
 from watchdogd.config.settings import Settings
-from watchdogd.core.errors import UsageError
+from watchdogd.core.errors import NoSuchRun, UsageError
 from watchdogd.core.reports import Announcement
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.findings import NO_RUN
+from watchdogd.owners.attached.records import fleet_of
 
 
 def history(
@@ -12,7 +15,7 @@ def history(
 ) -> list[Announcement]:
     """Oldest first. With a run, only it and those that resends link to it."""
     if typed_run:
-        events = _of_run(ledger, typed_run, since, until)
+        events = _of_run(ledger, settings, typed_run, since, until)
     else:
         events = ledger.findings.history(since, until)
     if settings.workspaces:
@@ -21,7 +24,9 @@ def history(
     return _with_news(events)
 
 
-def _of_run(ledger: Ledger, typed: str, since: float, until: float) -> list[Announcement]:
+def _of_run(
+    ledger: Ledger, settings: Settings, typed: str, since: float, until: float
+) -> list[Announcement]:
     spellings = (typed, f"run-{typed}")
     outages = ledger.findings.history(since, until, [NO_RUN])
     named = {run for e in outages for run in e.finding.run_ids if run.startswith(spellings)}
@@ -30,10 +35,18 @@ def _of_run(ledger: Ledger, typed: str, since: float, until: float) -> list[Anno
     named = named.intersection(spellings) or named
     if len(named) > 1:
         raise UsageError(f"{typed} matches {len(named)} runs in the ledger; type more of it.")
+    named = named or _latest_of_agent(settings, typed)
     log = ledger.actions.about(named)
     chain = {run for first in named for run in log.chain(first)}
     events = ledger.findings.history(since, until, [*chain, NO_RUN])
     return [event for event in events if chain.intersection(event.finding.run_ids)]
+
+
+def _latest_of_agent(settings: Settings, typed: str) -> set[str]:
+    try:
+        return {fleet_of(settings).find(typed, time.time())[1].run_id}
+    except NoSuchRun:
+        return set()
 
 
 def _with_news(events: list[Announcement]) -> list[Announcement]:

@@ -9,6 +9,7 @@ from tests.support import (
     PY,
     QUICK,
     TS,
+    TS_35,
     daemon,
     done,
     hears_action,
@@ -24,7 +25,7 @@ RESEND = (*QUICK, "--action", "resend")
 SECRET_SERVER = {"docs": {"command": "true", "env": {"TOKEN": "a-secret-of-the-server"}}}
 
 
-@pytest.mark.parametrize("sdk", [PY, OLD_PY, TS, NEW_TS])
+@pytest.mark.parametrize("sdk", [PY, OLD_PY, TS_35, NEW_TS])
 def test_beside_an_older_program_it_is_known_gone_and_resent_with_its_tools_in_its_folder(lab, sdk):
     lab.backend.default_play = "shell touch resent-here"
     lab.program("finish", sdk, "older", cwd=".", stay=True).hears("waited")

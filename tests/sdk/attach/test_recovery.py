@@ -56,7 +56,9 @@ def test_one_wait_returns_finished_after_each_kind_of_hang_and_a_dead_connection
         assert [line["waited"] for line in program.said if "waited" in line] == ["finished"]
         assert endings(program) == ["FINISHED"] and {"looked_up": True} in program.said
         first, again = lab.turns(program.agent_id)
-        assert again["tool_headers"] == first["tool_headers"] != {}
+        assert again["tool_headers"] == first["tool_headers"]
+        # 1.0.23 cannot restrict an agent's tools.
+        assert bool(first["tool_headers"]) == (sdk != TS)
         had_checkpoint = play not in ("unfinished-answer", "no-output")
         assert again["checkpoint_notes"] == ["read README.md"] * had_checkpoint
         assert (f"play: {play}" in again["prompt"]) != had_checkpoint

@@ -55,6 +55,8 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
         yield from resending.holds(finding, facts, situation)
     if step is ActionName.NUDGE:
         yield from looping.nudge(finding, unattended)
+    if unattended:
+        yield from pacing.paused(finding, situation)
     if step is ActionName.CANCEL and unattended and finding.loop_since is not None:
         yield from looping.cancel(finding)
     if by_program:

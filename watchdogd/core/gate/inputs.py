@@ -1,9 +1,10 @@
 """What the gate is told."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from watchdogd.core.action_log import ActionLog
+from watchdogd.core.pauses import Pause
 from watchdogd.core.plan import Request
 
 
@@ -34,6 +35,7 @@ class Situation(NamedTuple):
     resends_waiting: frozenset[str] = frozenset()
     """The runs that we have cancelled, and that wait only for their turn to be resent."""
     only_some_workspaces: bool = False
+    pauses: Sequence[Pause] = ()
     clock_stepped_at: float = 0.0
     outage: bool = False
     failed_in_outages: frozenset[str] = frozenset()

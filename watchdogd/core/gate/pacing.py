@@ -10,12 +10,22 @@ from watchdogd.core.gate import resending
 from watchdogd.core.gate.inputs import Facts, Situation
 from watchdogd.core.holds import Hold, HoldCode
 from watchdogd.core.model import Status
+from watchdogd.core.pauses import pause_on
 from watchdogd.core.plan import BATCHED, wants_resend
 from watchdogd.core.text import MINUTE, span
 
 CAP_WINDOW = 10 * MINUTE
 MAX_WORKERS_STARTING = 4
 MAX_BATCH = 100
+
+
+def paused(finding: Finding, situation: Situation) -> Iterator[Hold]:
+    case = finding.case
+    if situation.pauses and (pause := pause_on(case.log.chain(case.run.run_id), situation.pauses)):
+        reason = (
+            f"{'The run' if pause.run_id else 'Everything'} was paused {pause.describe(case.now)}"
+        )
+        yield Hold(HoldCode.PAUSED, f"{reason.rstrip('.')}.", pause.until)
 
 
 def stood_long_enough(step: ActionName, finding: Finding, facts: Facts) -> Iterator[Hold]:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, get_args
 
 from watchdogd import __version__, config
 from watchdogd.config.settings import Notify, Settings
+from watchdogd.config.shared import daemon_note
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.gate.safety import RECOVERY
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, scrub, span
+from watchdogd.ledger.heartbeat import Heartbeat
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
 from watchdogd.modes.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
-from watchdogd.modes.daemon.heartbeat import Heartbeat
 from watchdogd.modes.daemon.timer import Chore, Timer
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
@@ -52,7 +53,8 @@ class Daemon:
         self._clock = ClockWatch(self._wake.set)
         self._timer = Timer(self._ask)
         self._metrics: Metrics | None = None
-        self._failure = ""
+        self._failure = self._note = ""
+        self._started_at = time.time()
 
     def _first_settings(self, report_on_bad_config: bool) -> Settings:
         try:
@@ -122,6 +124,7 @@ class Daemon:
         )
         for warning in config.warnings_about(settings):
             self._outlets.warning(warning)
+        self._note = daemon_note(settings, self._started_at)
 
     def _round(self) -> None:
         try:
@@ -156,10 +159,12 @@ class Daemon:
             self._timer.sweep_at(due + _SOONEST)
         if self._take(Chore.PRUNE):
             sweeper.prune(settings, now)
-        self._heartbeat.beat(settings.poll)
+        self._heartbeat.beat(settings.poll, self._note)
         if self._metrics:
             took = time.monotonic() - began
-            self._metrics.swept(sweep.judgement, sweep.reports, sweep.ledger_error, took)
+            self._metrics.swept(
+                sweep.judgement, sweep.reports, sweep.pauses, sweep.ledger_error, took
+            )
         systemd.notify("WATCHDOG=1", f"STATUS={_status(sweep)}")
 
     def _reload(self) -> None:
@@ -181,6 +186,8 @@ class Daemon:
             self._settings = replace(new, state_dir=old.state_dir, listen=old.listen)
             self._timer.repeat(self._poll)
             self._announce("Reloaded the config; now")
+            for warning in config.overridden(self._flags):
+                self._outlets.warning(warning)
         if self._metrics:
             self._metrics.config_error.set(refused)
 

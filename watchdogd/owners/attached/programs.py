@@ -78,7 +78,7 @@ class Programs:
 
 
 def _abandoned(records: list[Attachment]) -> set[str]:
-    """Finding out is dear, and matters only where a run waits or another program wants its agent."""
+    """It is dear to find out, and matters only if a run waits or another program wants it."""
     wanted = {each.agent_id for each in records if each.state is State.RESUMED}
     at_stake = (
         e for e in records if e.run_in_hand and (e.state is State.HELD or e.agent_id in wanted)

@@ -5,45 +5,41 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from watchdogd.core.attachment import Attachment, Presence, State
-from watchdogd.core.model import Status, Store
+from watchdogd.core.attachment import Presence, State
+from watchdogd.core.errors import StoreError
+from watchdogd.core.model import Store
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.stores.fleet import source_at
-from watchdogd.stores.source import Interest
 
 _BEING_WRITTEN_FOR = 60.0
 
 
-def tidy(state_dir: str, in_view: Sequence[Store], lookback: float, now: float) -> None:
+def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) -> None:
     """In a sidecar, a store that is `in_view` has another path than its records give."""
     programs = Programs(state_dir)
     if records := programs.look().all:
-        by_agent = {run.agent_id: store for store in in_view for run in store.runs}
+        paths = {run.agent_id: store.path for store in in_view for run in store.runs}
 
         @cache
-        def store_at(path: str) -> Store | None:
-            source = source_at(path)
-            store = source.read(now, Interest(lookback, notices_after=now))
-            return None if source.missing else store
+        def unfinished_agents(path: str) -> set[object] | None:
+            with suppress(StoreError, OSError):
+                return {row.agent_id for row in source_at(path).unfinished()}
+            return None
 
         for record in records:
-            store = by_agent.get(record.agent_id) or store_at(record.store)
-            if not _is_of_use(record, store, lookback, now):
+            if record.state is State.RESUMED:
+                is_of_use = record.presence is not Presence.GONE
+            else:
+                # Undone work can be resumed with its recorded options, the morning after too.
+                agents = unfinished_agents(paths.get(record.agent_id, record.store))
+                is_undone = agents is None or record.agent_id in agents
+                is_of_use = bool(record.run_in_hand) or (
+                    is_undone and now - record.saved_at <= keep_for
+                )
+            if not is_of_use:
                 _remove(record.file)
     with suppress(OSError):
         _remove_leftovers(programs.records.folder, now)
-
-
-def _is_of_use(record: Attachment, store: Store | None, lookback: float, now: float) -> bool:
-    if record.state is State.RESUMED:
-        return record.presence is not Presence.GONE
-    if record.run_in_hand:
-        return True
-    if store is None:
-        return now - record.saved_at <= lookback
-    runs = [run for run in store.runs if run.agent_id == record.agent_id and run.is_latest]
-    unfinished = (run for run in runs if run.status is not Status.FINISHED)
-    return bool(store.error) or any(r.active or r.ended_within(lookback, now) for r in unfinished)
 
 
 def _remove_leftovers(folder: str, now: float) -> None:

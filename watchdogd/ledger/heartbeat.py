@@ -1,4 +1,4 @@
-"""How `watchdogd health` learns that a daemon is sweeping.
+"""How other commands learn that a daemon is sweeping, and with which settings.
 
 Each daemon keeps a locked file with the time of its last sweep. The lock ends with the daemon, and
 the clock is the monotonic one, so neither a stale file nor a stepped clock can mislead.
@@ -19,6 +19,7 @@ _WIDTH = 48
 class Beat(NamedTuple):
     at: float
     poll: float
+    path: str = ""
 
     @property
     def age(self) -> float:
@@ -38,8 +39,20 @@ def last_beat(state_dir: str) -> Beat | None:
     beats = []
     for path in filter(claims.is_held, _files(state_dir)):
         with suppress(OSError, ValueError, TypeError), open(path) as file:
-            beats.append(Beat(*map(float, file.read().split())))
+            at, poll = map(float, file.read().split())
+            beats.append(Beat(at, poll, path))
     return max(beats, default=None)
+
+
+def _note_path(beat_path: str) -> str:
+    return beat_path.removesuffix(".beat") + ".json"
+
+
+def note_of(beat: Beat) -> bytes:
+    """What that daemon says of itself; nothing, if it is of an earlier version."""
+    with suppress(OSError), open(_note_path(beat.path), "rb") as file:
+        return file.read()
+    return b""
 
 
 class Heartbeat:
@@ -48,15 +61,17 @@ class Heartbeat:
         self._state_dir = state_dir
         self._path = os.path.join(state_dir, f"daemon-{os.urandom(6).hex()}.beat")
         self._fd: int | None = None
+        self._note = ""
         self._made: list[str] = []
         while not os.path.exists(state_dir):
             self._made.append(state_dir)
             state_dir = os.path.dirname(state_dir)
         for path in _files(self._state_dir):
             if not claims.is_held(path):
+                claims.drop(_note_path(path))
                 claims.drop(path)
 
-    def beat(self, poll: float) -> None:
+    def beat(self, poll: float, note: str) -> None:
         self.last = Beat(time.clock_gettime(time.CLOCK_MONOTONIC), poll)
         # A state folder that cannot be written is told of by the ledger, and shown by `health`.
         with suppress(OSError):
@@ -64,11 +79,21 @@ class Heartbeat:
                 os.close(self._fd)
                 self._fd = None
             if self._fd is None:
-                self._fd = claims.take(self._path)
+                self._fd, self._note = claims.take(self._path), ""
+            if note != self._note:
+                self._write_note(note)
             os.pwrite(self._fd, f"{self.last.at:.3f} {poll}".ljust(_WIDTH).encode(), 0)
+
+    def _write_note(self, note: str) -> None:
+        draft = f"{_note_path(self._path)}.new"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            file.write(note)
+        os.replace(draft, _note_path(self._path))
+        self._note = note
 
     def close(self) -> None:
         """Leaves nothing behind, which matters after a dry run."""
+        claims.drop(_note_path(self._path))
         claims.drop(self._path)
         with suppress(OSError):
             for folder in self._made:

@@ -1,0 +1,1 @@
+"""`watchdogd top`. Only this package imports Textual."""

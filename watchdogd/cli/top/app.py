@@ -1,0 +1,214 @@
+"""The screen. It draws only the rows that are in view, however many runs there are."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.widgets import Footer, Input, Static
+
+from watchdogd import config
+from watchdogd.cli.board import heading, runs_table, summary
+from watchdogd.cli.chart import draw
+from watchdogd.cli.page import homely, plain, unwrapped
+from watchdogd.cli.top import orders
+from watchdogd.cli.top.confirm import Confirm
+from watchdogd.cli.top.feed import Feed
+from watchdogd.core.pauses import pause_on
+from watchdogd.core.text import named, printable, scrub, short, span
+from watchdogd.tools.status import Board, Line
+
+_HEADING_LINES = 4
+_DETAIL_BESIDE_CALLS = 5
+
+
+class News(Message):
+    pass
+
+
+class Top(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = None
+    CSS = """
+    #heading { height: auto; }
+    #runs { height: 1fr; }
+    #detail { height: 38%; border-top: solid $secondary; }
+    #filter { display: none; height: 1; border: none; padding: 0; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("q", "quit", "Quit"),
+        Binding("slash", "filter", "Filter", key_display="/"),
+        ("p", "pause", "Pause"),
+        ("P", "pause_all", "Pause all"),
+        ("n", "act('nudge')", "Nudge"),
+        ("c", "act('cancel')", "Cancel"),
+        ("r", "act('resend')", "Resend"),
+        Binding("escape", "clear_filter", show=False),
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "move(-10)", show=False),
+        Binding("pagedown", "move(10)", show=False),
+        Binding("home", "move(-1000000)", show=False),
+        Binding("end", "move(1000000)", show=False),
+    ]
+
+    def __init__(self, flags: config.Flags) -> None:
+        super().__init__()
+        self._flags = flags
+        self.feed = Feed(flags, lambda: self.post_message(News()))
+        self.selected: Line | None = None
+        self._lines: list[Line] = []
+        self._first_in_view = 0
+        self._heading = Static(id="heading")
+        self._runs = Static(id="runs")
+        self._detail = Static(id="detail")
+        self._filter = Input(placeholder="Filter by name, id, workspace or call", id="filter")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._runs, self._detail, self._filter, Footer())
+
+    def on_mount(self) -> None:
+        self._filter.cursor_blink = False
+        self.feed.start()
+        self.set_interval(1.0, self._draw_runs)
+
+    def on_unmount(self) -> None:
+        self.feed.stop()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.on_news)
+
+    def on_news(self) -> None:
+        """The selection stays on its run, wherever that has moved in the order."""
+        if board := self.feed.board:
+            wanted = self._filter.value.casefold().strip()
+            self._lines = [
+                line for line in board.lines if not wanted or wanted in _searchable(line)
+            ]
+            run_id = self.selected and self.selected.case.run.run_id
+            same = (line for line in self._lines if line.case.run.run_id == run_id)
+            self._select(next(same, self._lines[0] if self._lines else None))
+        self._draw_heading()
+
+    def _select(self, line: Line | None) -> None:
+        self.selected = line
+        self.feed.select(line.case.run.run_id if line else None)
+        self._draw_runs()
+        self._detail.update(self._details(line) if line else "", layout=False)
+
+    def _draw_heading(self) -> None:
+        board, lines = self.feed.board, []
+        if board:
+            shown = f" The filter shows {len(self._lines):,}." * bool(self._filter.value)
+            lines = [
+                *heading(board, time.time())[:_HEADING_LINES],
+                ("Runs", plain(summary(board) + shown)),
+            ]
+        if self.feed.error:
+            lines.append(("Stale", plain(self.feed.error, "red")))
+        rows = (unwrapped(Text.assemble((f"{label:<8}", "bold"), text)) for label, text in lines)
+        self._heading.update(Group(*rows))
+
+    def _draw_runs(self) -> None:
+        room = max(self._runs.size.height - 1, 1)
+        at = self._lines.index(self.selected) if self.selected else 0
+        first = min(self._first_in_view, at, max(len(self._lines) - room, 0))
+        self._first_in_view = first = max(first, at - room + 1)
+        in_view = self._lines[first : first + room]
+        table = runs_table(in_view, time.time(), self.size.width, live=True, selected=self.selected)
+        self._runs.update(table, layout=False)
+
+    def _details(self, line: Line) -> RenderableType:
+        run, finding = line.case.run, line.finding
+        title = plain(f"{named(short(run.run_id), line.name)} in {homely(run.folder)}", "bold")
+        why = (
+            f"{finding.kind}: {finding.reason}"
+            if finding
+            else line.budget
+            and f"It may be silent for {span(line.budget.seconds)}: {line.budget.why}."
+        )
+        parts: list[RenderableType] = [
+            unwrapped(title),
+            unwrapped(plain(scrub(why or "", self.feed.secrets), "red" * line.has_problem)),
+        ]
+        if self.feed.timeline and self.feed.timeline[0] == run.run_id:
+            calls = max(self._detail.size.height - _DETAIL_BESIDE_CALLS, 1)
+            parts.append(draw(self.feed.timeline[1], self.size.width, calls))
+        return Group(*parts)
+
+    def action_move(self, rows: int) -> None:
+        if self.selected:
+            at = self._lines.index(self.selected) + rows
+            self._select(self._lines[min(max(at, 0), len(self._lines) - 1)])
+
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self._filter.focus()
+
+    def action_clear_filter(self) -> None:
+        self._filter.value = ""
+        self.on_input_submitted()
+
+    def on_input_changed(self) -> None:
+        self.on_news()
+
+    def on_input_submitted(self) -> None:
+        self._filter.display = bool(self._filter.value)
+        self.set_focus(None)
+
+    def action_act(self, step: str) -> None:
+        if line := self.selected:
+            question = f"{step.capitalize()} {_called(line)}?"
+            question += "" if line.has_problem or step == "nudge" else " It is healthy."
+            asks_for = "What to tell the model (optional for a loop)" if step == "nudge" else None
+            self._confirm(
+                Confirm(question, asks_for), lambda text: orders.words_for(step, line, text)
+            )
+
+    def action_pause(self) -> None:
+        if (line := self.selected) and (board := self.feed.board):
+            own = [pause for pause in board.sweep.pauses if pause.run_id]
+            step = (
+                "unpause" if pause_on(line.case.log.chain(line.case.run.run_id), own) else "pause"
+            )
+            question = f"{step.capitalize()} our actions on {_called(line)}?"
+            self._confirm(Confirm(question), lambda _: orders.words_for(step, line))
+
+    def action_pause_all(self) -> None:
+        if board := self.feed.board:
+            step = "unpause" if pause_on([], board.sweep.pauses) else "pause"
+            self._confirm(
+                Confirm(f"{step.capitalize()} our actions on every run?"), lambda _: [step]
+            )
+
+    def _confirm(self, question: Confirm, words: Callable[[str], list[str]]) -> None:
+        board = self.feed.board
+
+        def answered(text: str | None) -> None:
+            if text is not None and board:
+                threading.Thread(
+                    target=self._carry_out, args=(words(text), board), daemon=True
+                ).start()
+
+        self.push_screen(question, answered)
+
+    def _carry_out(self, words: list[str], board: Board) -> None:
+        self.notify(f"Asked to {words[0]}.", timeout=2, markup=False)
+        is_done, said = orders.carry_out(words, self._flags, board.used.settings.state_dir)
+        severity: Literal["information", "error"] = "information" if is_done else "error"
+        self.notify(printable(said), severity=severity, timeout=10, markup=False)
+        self.feed.look_now()
+
+
+def _called(line: Line) -> str:
+    return named(short(line.case.run.run_id), line.name)
+
+
+def _searchable(line: Line) -> str:
+    run = line.case.run
+    return f"{line.name or ''} {run.run_id} {run.agent_id} {run.folder} {line.doing}".casefold()

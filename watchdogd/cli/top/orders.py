@@ -1,0 +1,43 @@
+"""What the keys of `top` do. Each runs our own command, and so passes the same gate."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from watchdogd import config
+from watchdogd.tools.status import Line
+
+
+def words_for(step: str, line: Line, text: str = "") -> list[str]:
+    run, words = line.case.run, [step, "--store", line.case.store.path]
+    # The person has seen whether it has a finding, perhaps by the daemon's budgets, and said yes.
+    if step == "cancel" or (step == "resend" and not run.work_is_done):
+        words.append("--even-if-healthy")
+    return [*words, "--", run.run_id, *[text] * bool(text.strip())]
+
+
+def carry_out(words: Sequence[str], flags: config.Flags, state_dir: str) -> tuple[bool, str]:
+    """Whether it was done, and what it said. A resend goes on if `top` is closed."""
+    own = [
+        *(["--config", flags.config] if flags.config else []),
+        *(f"--set={each}" for each in flags.sets),
+    ]
+    shared = ["--state-dir", state_dir, *own, *["--json"] * (words[0] not in ("pause", "unpause"))]
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "watchdogd", *shared, *words],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+        check=False,
+    )
+    if not done.stdout.startswith("{"):
+        return done.returncode == 0, " ".join((done.stdout or done.stderr).split())
+    actions = [
+        action for found in json.loads(done.stdout)["findings"] for action in found["actions"]
+    ]
+    told = (f"{a['name']} {a['hold'] or a['outcome']}: {a['reason']}" for a in actions)
+    is_done = bool(actions) and all(action["outcome"] == "done" for action in actions)
+    return is_done, " ".join(told) or "Nothing was done: the run had moved on."

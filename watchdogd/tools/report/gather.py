@@ -1,0 +1,149 @@
+"""Reading what a report needs: the period's events and rows, and no run's events."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import Outcome
+from watchdogd.core.errors import StoreError
+from watchdogd.core.model import Run, Status
+from watchdogd.core.outage import gist
+from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement
+from watchdogd.core.text import scrub
+from watchdogd.core.tools import STORED
+from watchdogd.core.trace import Trace
+from watchdogd.ledger import Ledger
+from watchdogd.owners.attached.records import fleet_of
+from watchdogd.stores.fleet import source_at
+from watchdogd.stores.source import Source, of_history
+from watchdogd.tools.report import incidents
+from watchdogd.tools.report.incidents import Incident, Setback, Work
+from watchdogd.tools.report.undone import Undone, undone_work
+
+_TURNS_FOLLOWED = 200
+_RECURRING_LISTED = 5
+
+
+class Report(NamedTuple):
+    since: float
+    until: float
+    undone: list[Undone]
+    incidents: list[Incident]
+    runs: list[Run]
+    """All that were under way in the period."""
+    actions: Counter[str]
+    """Those that were done in it, by name."""
+    tools: list[tuple[str, int]]
+    errors: list[tuple[str, int]]
+    """With `tools`: those that were in more than one piece of work, the commonest first."""
+    unreadable: dict[str, str]
+
+
+class _Stores:
+    def __init__(self, settings: Settings, now: float) -> None:
+        self._settings, self._reading = settings, of_history(now)
+        fleet = fleet_of(settings)
+        fleet.discover(now)
+        self._sources, self.errors = fleet.sources, dict(fleet.discovery.errors)
+        if not settings.stores_are_default:
+            self.errors |= dict.fromkeys(fleet.discovery.empty_roots, "No store was found here.")
+        self.in_period: dict[str, tuple[Source, Run]] = {}
+        self.unfinished: dict[str, tuple[Source, Run]] = {}
+
+    def read(self, since: float, until: float, events: Iterable[Announcement]) -> None:
+        # The store of an attached program may be one that only the ledger still names.
+        named = {e.finding.run.store for e in events if e.finding.run and e.finding.run.attached}
+        named = named if self._settings.finds_attached_stores else set()
+        others = (source_at(path) for path in named - self._sources.keys() if os.path.exists(path))
+        for source in (*self._sources.values(), *others):
+            try:
+                for rows, into in (
+                    (source.between(since, until), self.in_period),
+                    (source.unfinished(), self.unfinished),
+                ):
+                    runs = (self._reading.run(row, Trace()) for row in rows)
+                    into |= {r.run_id: (source, r) for r in runs if self._settings.admits(r.folder)}
+            except StoreError as error:
+                self.errors[source.path] = str(error)
+
+    def turns_from(self, run_id: str, store: str | None) -> list[Run]:
+        """Up to the first that finished."""
+        known, runs = self.in_period.get(run_id), []
+        source = known[0] if known else self._sources.get(store or "")
+        with suppress(StoreError):
+            for row in source.turns_from(run_id, _TURNS_FOLLOWED) if source else ():
+                runs.append(self._reading.run(row, Trace()))
+                if runs[-1].status is Status.FINISHED:
+                    break
+        return runs
+
+
+def gather(settings: Settings, since: float, until: float, now: float) -> Report:
+    """Raises LedgerError."""
+    ledger, stores = Ledger(settings.state_dir, writable=False), _Stores(settings, now)
+    until = min(until, now)
+    events = [
+        event
+        for event in ledger.findings.history(since, until)
+        if event.finding.run is None or settings.admits(event.finding.run.workspace)
+    ]
+    stores.read(since, until, events)
+    runs = [run for _, run in stores.in_period.values()]
+    setbacks = [*incidents.setbacks_in(events)]
+    setbacks += [
+        incidents.failure_of(run, scrub(run.failure or "no message", settings.secrets))
+        for run in runs
+        if run.status is Status.ERROR and (run.ended_at or 0.0) <= until
+    ]
+
+    store_of = {
+        each.run_id: each.finding.run.store
+        for each in setbacks
+        if each.finding and each.finding.run
+    }
+    told_of = {run_id for event in events for run_id in event.finding.run_ids}
+    log = ledger.actions.about({*told_of, *stores.unfinished, *(each.run_id for each in setbacks)})
+    works = incidents.works_of(
+        setbacks, lambda run_id: stores.turns_from(run_id, store_of.get(run_id)), log, now
+    )
+    done = (a for a in log.actions if a.outcome is Outcome.DONE and since <= a.started_at <= until)
+    return Report(
+        since=since,
+        until=until,
+        undone=undone_work(stores.unfinished.values(), log, settings, now),
+        incidents=incidents.incidents_of(works, events, until),
+        runs=runs,
+        actions=Counter(action.name for action in done),
+        tools=_recurring(
+            {tool for each in work.setbacks for tool in _tools_in(each)} for work in works
+        ),
+        errors=_recurring_errors(works),
+        unreadable=stores.errors,
+    )
+
+
+def _tools_in(setback: Setback) -> list[str]:
+    """The one that stuck, or those that went round."""
+    if setback.finding is None:
+        return []
+    cycle = setback.finding.reason.partition(CYCLE_FOLLOWS)[2]
+    looped = [
+        word for call in cycle.split("; ") if (word := call.partition(" ")[0]).lower() in STORED
+    ]
+    return looped or [call.name for call in setback.finding.open_calls[-1:]]
+
+
+def _recurring(groups: Iterable[set[str]]) -> list[tuple[str, int]]:
+    counts = Counter(name for group in groups for name in sorted(group))
+    return [(name, times) for name, times in counts.most_common(_RECURRING_LISTED) if times > 1]
+
+
+def _recurring_errors(works: list[Work]) -> list[tuple[str, int]]:
+    errors = [{each.error for each in work.setbacks if each.error} for work in works]
+    example = {gist(error): error for own in errors for error in own}
+    return [
+        (example[name], times) for name, times in _recurring(set(map(gist, own)) for own in errors)
+    ]

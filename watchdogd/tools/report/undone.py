@@ -1,0 +1,92 @@
+"""The work that is still undone, however long ago it stopped."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import ActionLog, ActionName
+from watchdogd.core.findings import Case, Finding, Kind
+from watchdogd.core.model import Run, Status, Store
+from watchdogd.core.owners import Evidence, Owner
+from watchdogd.core.rules.advice import resend_command, we_can_resume
+from watchdogd.core.text import scrub
+from watchdogd.core.undone import is_undone
+from watchdogd.stores.source import Source
+from watchdogd.sweep.scope import Scope
+from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.tell.outlets import Outlets
+
+LOOKED_AT = 50
+"""The latest are read in full, with a look at their owners. Older ones go by their rows."""
+_LONG_GONE = Evidence(Owner.GONE, "it ended long ago")
+
+
+class Undone(NamedTuple):
+    run: Run
+    why: str
+    command: str | None
+    """None where only its program can send again."""
+
+
+def undone_work(
+    unfinished: Iterable[tuple[Source, Run]], log: ActionLog, settings: Settings, now: float
+) -> list[Undone]:
+    """Latest first. `unfinished` are agents' latest runs."""
+    suspects = [(source, run) for source, run in unfinished if run.active or is_undone(run, log)]
+    suspects.sort(key=lambda each: each[1].updated_at, reverse=True)
+    ended = [each for each in suspects if not each[1].active]
+    pinned: dict[str, frozenset[str]] = {}
+    for source, run in ended[:LOOKED_AT]:
+        pinned[source.path] = pinned.get(source.path, frozenset()) | {run.run_id}
+    paths = tuple(sorted({source.path for source, _ in suspects}))
+    narrowed = replace(settings, stores=paths, finds_attached_stores=False)
+    scope = Scope(narrowed, records=False, pinned=pinned, notices_after=math.inf)
+    judgement = Sweeper(settings.state_dir, Outlets(lambda _: None, lambda _: None)).look(
+        scope, now
+    )
+    cases = {case.run.run_id: case for case in judgement.cases}
+    findings = {each.case.run.run_id: each for each in judgement.findings if each.calls_for_action}
+
+    found = []
+    for source, run in suspects:
+        store, own = Store(source.path, source.abilities), settings.for_workspace(run.folder)
+        case = cases.get(run.run_id) or Case(run, store, _LONG_GONE, own, log, 0.0, now)
+        finding = findings.get(run.run_id)
+        if _has_stopped(case, finding) and settings.admits(case.run.folder):
+            why = scrub(_why(case), settings.secrets, 300)
+            found.append(Undone(case.run, why, _command(case, finding)))
+    return found
+
+
+def _has_stopped(case: Case, finding: Finding | None) -> bool:
+    if not case.run.active:
+        return is_undone(case.run, case.log)
+    is_stuck = finding is not None and finding.kind is Kind.STUCK_RUN
+    return is_stuck and case.run.trace.seq is not None and not case.run.work_is_done
+
+
+def _why(case: Case) -> str:
+    run, cancel = case.run, case.log.done(case.run.run_id, ActionName.CANCEL)
+    if run.active:
+        return "its program crashed" if case.owner_gone else "it is stuck"
+    if run.status is Status.ERROR:
+        waits = "; its program waits for a resend" * case.is_held_back
+        return f"it failed: {run.failure or 'no message'}{waits}"
+    causes = {
+        "stuck": "it stuck",
+        "orphaned": "its program crashed",
+        "looping": "it looped",
+        "runaway": "it passed a ceiling",
+    }
+    cause = causes.get(cancel.policy_key) if cancel else None
+    return f"{cause}, and watchdogd cancelled it" if cause else "it was cancelled before its end"
+
+
+def _command(case: Case, finding: Finding | None) -> str | None:
+    if not case.in_hand and not we_can_resume(case):
+        return None
+    needs_tools = not case.in_hand and case.resend_settings.tools is None
+    words = [resend_command(case), *["--even-if-healthy"] * (finding is None)]
+    return " ".join([*words, *["--set resend.tools=TOOLS"] * needs_tools])
