@@ -34,11 +34,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def _fill(file: Path) -> None:
-    """Copies of a real cancel and its three events, spread over the 29 days up to now."""
+def _fill(file: Path, newest_ago: float) -> None:
+    """Copies of a real cancel and its three events, spread over the 29 days up to that long ago."""
     with closing(sqlite3.connect(file)) as db, db:
         [(model,)] = db.execute("SELECT run_id FROM actions LIMIT 1")
-        at = f"{time.time()} - i * {29 * DAY / ACTIONS}"
+        at = f"{time.time() - newest_ago} - i * {29 * DAY / ACTIONS}"
         run_id = "printf('run-%08x-copy', i)"
         own = {"id": "i", "run_id": run_id, "started_at": at, "due_at": at, "closed_at": at}
         names = [column[1] for column in db.execute("PRAGMA table_info(actions)")]
@@ -78,12 +78,19 @@ def _history_megabytes(lab: Lab, state: Path) -> float:
     return int(done.out.split()[-1]) / 1000
 
 
-def long_ledger(lab: Lab) -> Iterator[Figure]:
-    states = full, empty = lab.root / "full", lab.root / "empty"
+def two_ledgers(lab: Lab, newest_ago: float = 0.0) -> tuple[Path, Path]:
+    """The state folders of an empty one and a full one."""
+    full, empty = lab.root / "full", lab.root / "empty"
     Ledger(str(empty), writable=True).prune(0.0)
     make_orphans(lab, 1)
     seconds_and_peak(lab.watchdogd("--scan", *CANCEL_ALL, "--state-dir", full))
-    _fill(full / FILE)
+    _fill(full / FILE, newest_ago)
+    return empty, full
+
+
+def long_ledger(lab: Lab) -> Iterator[Figure]:
+    empty, full = two_ledgers(lab)
+    states = full, empty
     yield Figure("ledger, MB", (full / FILE).stat().st_size / 1e6)
 
     make_orphans(lab, 1)

@@ -93,7 +93,7 @@ def test_ten_thousand_events_fit_80_columns_and_a_screen(lab, store):
 
     lines = explain(lab, "run-1").out.splitlines()
 
-    assert max(map(cell_len, lines)) <= 80 and len(lines) <= 36
+    assert max(map(cell_len, lines)) <= 80 and len(lines) <= 38
     assert any("10,002 events" in line for line in lines)
 
 

@@ -48,6 +48,7 @@ HEALTHY = {
         shell(n, "pytest", f"{HEAD}FAILED test_{n}, in 1.{n}s", 1) if n % 2 else edit(n, "+retry")
     ),
     "taking jobs from a queue": lambda n: shell(n, "./next-job", f"Done with {20260000 + n:x}"),
+    "batches with a counter in the middle": lambda n: shell(n, "./migrate", f"{HEAD}{n:04}{FOOT}"),
     "a poll that sleeps": lambda n: shell(n, "sleep 8 && gh pr checks", "pending"),
     "a poll that waits in a tool": lambda n: mcp(n, "wait_for_deploy", "pending"),
 }
@@ -145,7 +146,7 @@ def test_a_few_slow_rounds_are_found_but_not_cancelled_and_one_long_replay_is_no
     store, watch, noon
 ):
     failing = lambda n: shell(n, "make", "error", 2)  # noqa: E731
-    now = play(store, failing, noon, count=7, every=5 * MINUTE)
+    now = play(store, failing, noon, count=7, every=5 * MINUTE, takes=299)
     play(store, lambda n: read(n, f"file {n % 20}"), now - 390, count=39, run_id="run-2")
 
     [finding] = watch(CANCEL).at(now)
@@ -282,3 +283,13 @@ def test_a_notification_has_the_cycle_only_with_details_and_as_text(lab, store, 
     [sent] = webhook.received
     assert "looping_run" in sent["title"] and "nothing new" in sent["message"]
     assert ("say \uff20here" in sent["message"]) == details and "@here" not in sent["message"]
+
+
+@pytest.mark.parametrize(("every", "status", "kinds"), [(60, 8, []), (20, 0, ["looping_run"])])
+def test_a_poll_with_only_the_models_await_between_its_calls_is_not_cancelled(
+    store, watch, noon, every, status, kinds
+):
+    now = play(store, lambda n: shell(n, "gh pr checks", "pending", status), noon, 50, every)
+    watching = watch(CANCEL)
+    assert [kind for kind, _ in watching.kinds(now)] == kinds
+    assert ("cancel", "dry_run") not in watching.holds(now)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from fixtures.builder import call, step, text
-from tests.support import HOUR, MINUTE, ago, holder, intend, says
+from tests.support import HOUR, MINUTE, ago, holder, intend, says, soon
 from watchdogd.core.action_log import Action, ActionName, Outcome
 from watchdogd.ledger import Ledger
 
@@ -111,6 +111,7 @@ def test_the_period_and_the_workspace_narrow_the_incidents_but_no_period_hides_u
 
     elsewhere = says(lab, "report", "--json", "--workspace", lab.workspace("other")).json
     assert elsewhere["incidents"] == elsewhere["undone"] == []
+    assert elsewhere["totals"]["actions"] == {}
     assert "is later than" in says(lab, "report", "--until", "2d", statuses=(2,)).err
 
 
@@ -126,3 +127,23 @@ def test_with_nothing_at_all_it_says_so_and_an_unreadable_store_is_never_a_quiet
     assert "still undone: none" in says(lab, "report").out and not lab.state.exists()
     store.path.write_text("not a database, " * 100)
     assert says(lab, "report", statuses=(3,)).out.startswith("Stores that could not be read")
+
+
+def test_no_command_that_it_gives_can_do_work_twice(lab, store):
+    holder(lab, store)
+    for name in ("blocked", "woke"):
+        store.start(f"run-{name}", at := soon(), text())
+        store.end(f"run-{name}", at, "CANCELLED", by_owner=False)
+        acted(lab, store, f"run-{name}", ActionName.CANCEL, at)
+    store.add("run-woke", at + 1, text())
+    store.start("run-done", ago(2 * HOUR), text(), {"type": "usage"})
+    store.end("run-done", ago(2 * HOUR), "ERROR", "ECONNRESET")
+
+    report = says(lab, "report", "--json", "--store", store.path).json
+
+    [blocked] = report["undone"]
+    assert "first" in blocked["why"] and "--beside-owner" not in blocked["command"]
+    assert f"--store {store.path}" in blocked["command"]
+    assert report["totals"]["endings"] == {"stopped": 1}
+    refused = ("resend", "done", "--if-unfinished", "--set", "resend.tools=all")
+    assert "held (turn_ended)" in says(lab, *refused, statuses=(1,)).out

@@ -99,3 +99,20 @@ def test_output_uses_the_terminals_width_and_breaks_no_word(lab, store, command)
         fitting = [line for line in lines if "watchdogd resend" not in line]
         assert columns - 22 < max(map(len, fitting)) <= columns
         assert {w for line in lines for w in line.split() if "known" in w and "…" not in w} <= whole
+
+
+def test_next_is_a_ceiling_that_comes_first_and_never_a_resend_that_would_be_held(lab, runs):
+    def coming(*flags):
+        return by_run(says(lab, "status", "--json", *flags, statuses=(1,)).json)["building"]["next"]
+
+    ceiling = ("--set", "budgets.max_duration=5m", "--set", "policy.runaway=cancel")
+    assert coming(*ceiling)["action"] == "cancel" and coming(*ceiling)["at"] < coming()["at"]
+    assert "goes on for another" in says(lab, "explain", "building", *ceiling).out
+    assert coming("--action", "resend")["action"] == "cancel"
+
+
+def test_a_dry_run_promises_nothing_and_pauses_nothing(lab, runs):
+    flags = ("--dry-run", "--action", "cancel", "--set", "policy.act_after=1h")
+    assert "Nothing to do" not in says(lab, "--scan", *flags, statuses=(1,)).out
+    says(lab, "--dry-run", "pause", statuses=(2,))
+    assert not lab.state.exists()

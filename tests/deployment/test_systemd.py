@@ -93,7 +93,7 @@ def test_with_no_key_the_unit_has_an_attached_program_go_on(machine, scope):
     machine.write(CONFIG, RESEND + 'budgets.idle = "3s"')
     unit = Unit(machine, scope).enable()
 
-    program = machine.program("stuck-edit", prefix=("/usr/local/bin/watchdogd", "attach", "--"))
+    program = machine.program("stuck-edit", prefix=("/opt/watchdogd/bin/watchdogd", "attach", "--"))
 
     assert program.says("waited") == "finished"
     assert unit.does("resend", program.says("run"))["via"] == "program"

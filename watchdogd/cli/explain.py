@@ -65,13 +65,14 @@ def _next_step(held: ActionReport) -> str:
 def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
     step = forecast.first_step
     hold = step.hold if step else None
+    does = "stays silent" if forecast.is_for_silence else "goes on"
     if step and hold and hold.code is not HoldCode.DRY_RUN and not hold.until:
         return (
-            f"If it stays silent for another {span(forecast.stuck_at - now)}, its "
+            f"If it {does} for another {span(forecast.due_at - now)}, its "
             f"{step.intent.name} will be held ({hold.code}): {hold.reason}"
         )
-    at = hold.until if hold and hold.until else forecast.stuck_at
-    return f"Will {forecast.choice} the run if it stays silent for another {span(at - now)}."
+    at = hold.until if hold and hold.until else forecast.due_at
+    return f"Will {forecast.choice} the run if it {does} for another {span(at - now)}."
 
 
 def _open_calls(case: Case, secrets: Sequence[str]) -> list[Json]:

@@ -3,6 +3,8 @@
 import time
 
 from watchdogd.cli import options, streams
+from watchdogd.config.settings import Settings
+from watchdogd.core.errors import UsageError
 from watchdogd.core.pauses import Pause
 from watchdogd.core.report_json import VERSION, Json
 from watchdogd.core.text import iso, printable, short, span
@@ -18,10 +20,14 @@ def subject(pause: Pause) -> str:
     return short(pause.run_id) if pause.run_id else "everything"
 
 
+def _settings() -> Settings:
+    if options.flags().dry_run:
+        raise UsageError("A pause has no dry run. Drop --dry-run.")
+    return in_force(options.flags(), any_config=True).settings
+
+
 def pause(run: str | None, seconds: float | None, reason: str) -> None:
-    added, too_late = mode.pause(
-        in_force(options.flags(), any_config=True).settings, run, seconds, reason
-    )
+    added, too_late = mode.pause(_settings(), run, seconds, reason)
     if options.as_json():
         streams.write_json({"version": VERSION, "pause": pause_json(added)})
     else:
@@ -34,7 +40,7 @@ def pause(run: str | None, seconds: float | None, reason: str) -> None:
 
 
 def unpause(run: str | None) -> None:
-    lifted, left = mode.unpause(in_force(options.flags(), any_config=True).settings, run)
+    lifted, left = mode.unpause(_settings(), run)
     if options.as_json():
         lists = {"lifted": list(map(pause_json, lifted)), "pauses": list(map(pause_json, left))}
         streams.write_json({"version": VERSION, **lists})

@@ -18,7 +18,7 @@ def _run_json(line: Line, board: Board) -> Json:
         "age_seconds": round(case.now - case.run.started_at, 1),
         "doing": line.doing,
         "finding": line.finding and line.finding.kind,
-        "next": coming._asdict() | {"at": coming.at and iso(coming.at)},
+        "next": {"action": coming.action, "at": coming.at and iso(coming.at), "hold": coming.hold},
     }
 
 

@@ -128,6 +128,7 @@ def act_by_hand(
     beside_owner: bool = False,
     cwd: str | None = None,
     text: str | None = None,
+    if_unfinished: bool = False,
 ) -> int:
     from watchdogd.modes.by_hand import by_hand
     from watchdogd.tools.in_force import in_force
@@ -137,7 +138,15 @@ def act_by_hand(
         # So that a run which the daemon has found is found here too.
         general = settings.general._replace(budgets=used.settings.general.budgets)
         settings = replace(settings, stores=used.settings.stores, general=general)
-    request = Request(ActionName(step), run, even_if_healthy, beside_owner, cwd, text)
+    request = Request(
+        ActionName(step),
+        run,
+        even_if_healthy or if_unfinished,
+        beside_owner,
+        cwd,
+        text,
+        if_unfinished,
+    )
     with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
         return _print(by_hand(sweeper, settings, request, stopping), settings)
 

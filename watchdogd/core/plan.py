@@ -22,6 +22,7 @@ class Request(NamedTuple):
     """The folder that the run's program ran in."""
     text: str | None = None
     """What a nudge says."""
+    only_if_unfinished: bool = False
 
 
 def wants_resend(finding: Finding, request: Request | None) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 REMEMBERED_STEPS = 50
 LONGEST_LABEL = 200
 _BLOCKS_FOR = 25.0
+_MAY_BE_AWAIT = 10.0
 _SLEEPS = r"(?i)(?<![a-z])(?:sleep|a?wait|watch|timeout)(?![a-z])"
 
 
@@ -14,6 +15,7 @@ class Step(NamedTuple):
     """Equal for steps that are alike. None where the store does not have the whole result."""
     tool: str
     summary: str
+    began_at: float
     ended_at: float
     went_wrong: bool
 
@@ -21,10 +23,11 @@ class Step(NamedTuple):
     def label(self) -> str:
         return label(self.tool, self.summary)
 
-    def is_wait(self, seconds: float) -> bool:
-        """`seconds` count from the step before, since the model's own `await` leaves no event."""
+    def is_wait(self, since: float) -> bool:
+        """`since` is when the step before ended. The model's own `await` leaves only a gap."""
         sleeps = self.tool in ("shell", "mcp") and re.search(_SLEEPS, self.summary)
-        return bool(sleeps) or (seconds >= _BLOCKS_FOR and not self.went_wrong)
+        blocks = self.ended_at - since >= _BLOCKS_FOR and not self.went_wrong
+        return bool(sleeps) or blocks or self.began_at - since >= _BLOCKS_FOR
 
 
 def label(tool: str, summary: str) -> str:
@@ -43,6 +46,8 @@ class Repetition(NamedTuple):
     cycle: tuple[tuple[int, str], ...] = ()
     """The gist and the label of each different step among them."""
     waited: float = 0.0
+    paused: float = 0.0
+    """The time of the steps that came after a shorter gap, which may or may not be a wait."""
     longest_step: float = 0.0
     edits: bool = False
 
@@ -62,6 +67,10 @@ class Repetition(NamedTuple):
     def is_mostly_waiting(self) -> bool:
         return 2 * self.waited > self.seconds
 
+    @property
+    def may_be_poll(self) -> bool:
+        return not self.edits and 2 * self.paused > self.seconds
+
     def after(self, step: Step) -> "Repetition":
         recent, at = (*self.recent[1 - REMEMBERED_STEPS :], step.gist), step.ended_at
         if step.gist is None or step.gist not in self.recent:
@@ -75,7 +84,8 @@ class Repetition(NamedTuple):
             last_at=max(at, self.last_at),
             steps=self.steps + 1,
             cycle=cycle,
-            waited=self.waited + seconds * step.is_wait(seconds),
+            waited=self.waited + seconds * step.is_wait(self.last_at),
+            paused=self.paused + seconds * (step.began_at - self.last_at >= _MAY_BE_AWAIT),
             longest_step=max(self.longest_step, seconds),
             edits=self.edits or step.tool in ("edit", "write", "delete"),
         )

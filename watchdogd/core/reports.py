@@ -278,7 +278,12 @@ def _in_hand(decisions: Sequence[Decision], now: float) -> str | None:
 
 
 def report_all(
-    judgement: Judgement, decisions: Sequence[Decision], errors: Errors, secrets: Sequence[str]
+    judgement: Judgement,
+    decisions: Sequence[Decision],
+    errors: Errors,
+    secrets: Sequence[str],
+    *,
+    dry_run: bool,
 ) -> list[FindingReport]:
     """Every finding, with what is held. What was done is in the ledger."""
     about: dict[tuple[str, str], list[Decision]] = {}
@@ -292,7 +297,7 @@ def report_all(
             in_outage += own
         elif finding.program is None:
             report = report_finding(finding, secrets)
-            advice = _in_hand(own, judgement.now) or report.advice
+            advice = _in_hand([] if dry_run else own, judgement.now) or report.advice
             reports.append(report._replace(actions=report_holds(own), advice=advice))
     if judgement.outage:
         outage = report_outage(judgement.outage, errors, secrets)

@@ -123,7 +123,9 @@ class Trace(NamedTuple):
             elif event.kind is EventKind.CALL_CLOSE:
                 close_seq = event.seq
                 call = opened(event, calls.pop(event.call_id, None))
-                step = Step(event.gist, call.name, call.summary, event.at, event.went_wrong)
+                step = Step(
+                    event.gist, call.name, call.summary, call.since, event.at, event.went_wrong
+                )
                 repetition = repetition.after(step)
                 if call.may_go_on_after(event):
                     if call.name == "shell":

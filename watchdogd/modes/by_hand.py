@@ -25,12 +25,12 @@ from watchdogd.sweep.sweeper import Sweeper
 def by_hand(
     sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
 ) -> Scan:
+    request = request._replace(run_id=_find(settings, request.run_id)[1].run_id)
     scan = _once(sweeper, settings, request, stopping)
     # A resend that was under way has made a new run, and the cancel is meant for that too.
-    if request.step is ActionName.CANCEL and not _took_effect(scan) and not stopping():
-        latest = _find(settings, request.run_id)[1].run_id
-        if not any(latest in each.finding.run_ids for each in scan.findings):
-            return _once(sweeper, settings, request._replace(even_if_healthy=True), stopping)
+    has_missed = request.step is ActionName.CANCEL and not _took_effect(scan) and not stopping()
+    if has_missed and _find(settings, request.run_id)[1].run_id != request.run_id:
+        return _once(sweeper, settings, request._replace(even_if_healthy=True), stopping)
     return scan
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from watchdogd.core.errors import NoSuchRun, StoreError, UsageError, WatchdogError
 from watchdogd.core.model import Store
-from watchdogd.core.text import printable, span
+from watchdogd.core.text import named, printable, scrub, span
 from watchdogd.stores.discovery import INDEX, Discovery
 from watchdogd.stores.payloads import agent_name, moment
 from watchdogd.stores.source import Interest, Row, Source
@@ -104,6 +104,6 @@ class Fleet:
 
 
 def _described(source: Source, row: Row, now: float) -> str:
-    name = f" ({agent_name(row.agent_name)})" if agent_name(row.agent_name) else ""
+    run = named(row.run_id, scrub(agent_name(row.agent_name) or "", limit=80))
     ago = span(now - (moment(row.updated_at) or now))
-    return printable(f"{row.run_id}{name}, {row.known_status} {ago} ago, in {source.path}")
+    return printable(f"{run}, {row.known_status} {ago} ago, in {source.path}")

@@ -18,8 +18,9 @@ def gist(tool: str, summary: str, result: dict[str, Any]) -> int:
     """A number that is the same for steps that are alike, within this process."""
     value = result.get("value")
     if tool == "shell" and isinstance(value, dict):
-        outputs = (_outline(str(value.get(stream, ""))) for stream in ("stdout", "stderr"))
-        return hash((tool, summary, str(value.get("exitCode")), *outputs))
+        status, streams = value.get("exitCode"), (value.get("stdout"), value.get("stderr"))
+        outlines = (_outline(str(stream), has_failed=bool(status)) for stream in streams)
+        return hash((tool, summary, str(status), *outlines))
     if tool == "read" and isinstance(value, dict) and isinstance(value.get("content"), str):
         return hash((tool, summary, value["content"]))
     whole = json.dumps(result, ensure_ascii=False)
@@ -33,7 +34,8 @@ def _masked(text: str) -> str:
     return re.sub(_CHANGES_BY_ITSELF, "", text)
 
 
-def _outline(output: str) -> tuple[str, str, int]:
-    """The middle of a command's long output is full of noise, and its verdict is at an end."""
+def _outline(output: str, *, has_failed: bool) -> tuple[str, str, int, str]:
+    """A command's verdict is at an end of its output. One that works may count in the middle."""
     output = _masked(output)
-    return output[:_EACH_END], output[-_EACH_END:], len(output)
+    digits = "" if has_failed else re.sub(r"\D+", "", output)
+    return output[:_EACH_END], output[-_EACH_END:], len(output), digits

@@ -20,7 +20,10 @@ _REQUIRED = {
     "run_events": {"run_id", "seq", "payload_json", "created_at"},
 }
 
-_UPDATED_SINCE = "julianday(r.updated_at) >= :since / 86400.0 + 2440587.5"
+_UPDATED_SINCE = """r.rowid IN (
+    SELECT rowid FROM runs WHERE julianday(updated_at) >= :since / 86400.0 + 2440587.5)"""
+_UNFINISHED = """r.rowid IN (SELECT rowid FROM runs u WHERE status IS NOT 'FINISHED' AND NOT EXISTS
+    (SELECT 1 FROM runs n WHERE n.agent_id = u.agent_id AND n.rowid > u.rowid))"""
 _FOLLOWED = "r.run_id IN (SELECT value FROM json_each(:followed))"
 # julianday() is null for a time that it cannot read, and such a run is looked at.
 _WANTED = f"""r.rowid IN (
@@ -80,7 +83,7 @@ class SqliteSource(Source):
         return [row for _, row in connection.reading(self.real, of_agent)]
 
     def unfinished(self) -> list[Row]:
-        return [row for row in self._select("r.status IS NOT 'FINISHED'") if row.is_latest]
+        return self._select(_UNFINISHED)
 
     def between(self, since: float, until: float) -> list[Row]:
         rows = self._select(_UPDATED_SINCE, since=since)

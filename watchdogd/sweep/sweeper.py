@@ -109,7 +109,13 @@ class Sweeper:
                 decisions = decide(judgement, snapshot, situation, scope.request)
         self.answerer.answer(judgement, decisions, situation.log, settings.poll)
 
-        reports = report_all(judgement, decisions, settings.general.errors, settings.secrets)
+        reports = report_all(
+            judgement,
+            decisions,
+            settings.general.errors,
+            settings.secrets,
+            dry_run=settings.dry_run,
+        )
         moment = Moment(judgement, reports, situation.log, snapshot.found_at, snapshot.watches)
         ours = self._to_tell_of(scope, snapshot)
         self._standing = self._announcer.tell(snapshot.standing, moment, ours, trouble)

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.action_log import ActionName
 from watchdogd.core.errors import StoreError
-from watchdogd.core.findings import Case
+from watchdogd.core.findings import Case, Kind
 from watchdogd.core.gate import Decision
+from watchdogd.core.holds import HoldCode
 from watchdogd.core.reports import FindingReport
+from watchdogd.core.rules.runaway import runaway
 from watchdogd.core.rules.stuck import stuck
 from watchdogd.core.timeline import Timeline, timeline
 from watchdogd.owners.attached.records import fleet_of
@@ -24,10 +27,11 @@ from watchdogd.tell.outlets import Outlets
 class Forecast(NamedTuple):
     """What happens to a run that is within its budget, if it stays silent."""
 
-    stuck_at: float
+    due_at: float
     choice: str
     """Report, cancel or resend."""
     first_step: Decision | None
+    is_for_silence: bool
 
 
 class Explanation(NamedTuple):
@@ -71,12 +75,21 @@ def timeline_of(case: Case, source: Source) -> Timeline:
 
 
 def forecast(case: Case, sweep: Sweep) -> Forecast | None:
+    """Whichever comes first: the end of its budget, or a ceiling that is acted on."""
     if case.budget is None or case.silence > case.budget.seconds:
         return None
     stuck_at = case.run.last_activity + case.budget.seconds + 0.001
-    if (finding := stuck(case._replace(now=stuck_at))) is None:
+    coming = [stuck(case._replace(now=stuck_at))]
+    if (ceiling := case.settings.budgets.max_duration) and case.settings.policy.runaway != "report":
+        coming.append(runaway(case._replace(now=case.now + max(ceiling - case.used[0], 0) + 0.001)))
+    finding = min(filter(None, coming), key=lambda each: each.case.now, default=None)
+    if finding is None:
         return None
-    then = sweep.judgement._replace(now=stuck_at, findings=[finding], stores=[case.store])
-    pauses = [each for each in sweep.situation.pauses if (each.until or math.inf) > stuck_at]
+    due_at = finding.case.now
+    then = sweep.judgement._replace(now=due_at, findings=[finding], stores=[case.store])
+    pauses = [each for each in sweep.situation.pauses if (each.until or math.inf) > due_at]
     decisions = decide(then, sweep.snapshot, sweep.situation._replace(pauses=pauses), None)
-    return Forecast(stuck_at, finding.choice, next(iter(decisions), None))
+    resends = (each.hold for each in decisions if each.intent.name is ActionName.RESEND)
+    will_resend = any(not hold or hold.until or hold.code is HoldCode.DRY_RUN for hold in resends)
+    choice = "cancel" if finding.choice == "resend" and not will_resend else finding.choice
+    return Forecast(due_at, choice, next(iter(decisions), None), finding.kind is Kind.STUCK_RUN)

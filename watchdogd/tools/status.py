@@ -27,12 +27,15 @@ class Next(NamedTuple):
     at: float | None = None
     """None if it is held with no end in sight."""
     hold: HoldCode | None = None
+    was_nudged: bool = False
 
     def words(self, now: float) -> str:
         if self.action is None:
             return "-"
         if self.hold is HoldCode.LOOP_UNPROVEN:
             return "cancel if it goes on"
+        if self.was_nudged:
+            return "nudged; nothing more"
         if self.at is None:
             return f"{self.action} held: {self.hold}" if self.hold else "only reported"
         when = f"in {span(round(self.at - now))}" if self.at > now + 0.5 else "now"
@@ -59,7 +62,12 @@ class Line:
             return 2, -run.last_activity
         if self.has_problem:
             return 0, (self.finding and self.finding.since) or run.last_activity
-        return 1, run.last_activity + self.budget.seconds if self.budget else math.inf
+        if self.budget is None:
+            return 1, math.inf
+        budgets, due_at = self.case.settings.budgets, run.last_activity + self.budget.seconds
+        if budgets.max_duration:
+            due_at = min(due_at, self.case.now + budgets.max_duration - self.case.used[0])
+        return 1, due_at
 
     @cached_property
     def name(self) -> str | None:
@@ -98,11 +106,11 @@ class Line:
             steps = [_next(decision, now) for decision in self._decisions]
             return next((step for step in steps if step.at), steps[-1])
         if self.has_problem:
-            return Next("report")
+            return Next("report", was_nudged=bool(self.case.log.nudges(self.case.run.run_id)))
         coming = forecast(self.case, self._sweep)
         if coming is None or coming.first_step is None:
-            return Next(coming.choice, coming.stuck_at) if coming else Next(None)
-        step = _next(coming.first_step, coming.stuck_at)
+            return Next(coming.choice, coming.due_at) if coming else Next(None)
+        step = _next(coming.first_step, coming.due_at)
         return step._replace(action=coming.choice) if step.at else step
 
 

@@ -24,6 +24,11 @@ def cancel(run: str, even_if_healthy: bool) -> None:
 @RUN
 @EVEN_IF_HEALTHY
 @click.option(
+    "--if-unfinished",
+    is_flag=True,
+    help="Act on a run that has no finding, but never on one whose turn was finished.",
+)
+@click.option(
     "--beside-owner",
     is_flag=True,
     help="Resend although its program may be alive. If that wakes, it can erase the new turn.",
@@ -35,7 +40,9 @@ def cancel(run: str, even_if_healthy: bool) -> None:
     help='The folder that its program ran in, if its workspace is relative, such as ".".',
 )
 @shared("stores", "idle", "dry_run", *BASIC)
-def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None) -> None:
+def resend(
+    run: str, even_if_healthy: bool, if_unfinished: bool, beside_owner: bool, cwd: str | None
+) -> None:
     """Resume one run from its checkpoint. It is cancelled first if need be.
 
     An attached program sends again itself. Otherwise we do, and wait for the run to end; that
@@ -43,7 +50,16 @@ def resend(run: str, even_if_healthy: bool, beside_owner: bool, cwd: str | None)
     """
     from watchdogd.cli.sweeping import act_by_hand
 
-    sys.exit(act_by_hand("resend", run, even_if_healthy, beside_owner=beside_owner, cwd=cwd))
+    sys.exit(
+        act_by_hand(
+            "resend",
+            run,
+            even_if_healthy,
+            beside_owner=beside_owner,
+            cwd=cwd,
+            if_unfinished=if_unfinished,
+        )
+    )
 
 
 @click.command(

@@ -14,6 +14,7 @@ _ENDINGS = {
     "finished": "The work was finished",
     "running": "Its run is still active",
     "undone": "The work is not done",
+    "stopped": "It was stopped, and needs no resend",
     "unknown": "Its store no longer shows how it ended",
 }
 

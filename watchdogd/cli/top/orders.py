@@ -12,8 +12,7 @@ from watchdogd.tools.status import Line
 def words_for(step: str, line: Line, text: str = "") -> list[str]:
     run, words = line.case.run, [step, "--store", line.case.store.path]
     # The person has seen whether it has a finding, perhaps by the daemon's budgets, and said yes.
-    if step == "cancel" or (step == "resend" and not run.work_is_done):
-        words.append("--even-if-healthy")
+    words += {"cancel": ["--even-if-healthy"], "resend": ["--if-unfinished"]}.get(step, [])
     return [*words, "--", run.run_id, *[text] * bool(text.strip())]
 
 
@@ -23,6 +22,7 @@ def carry_out(words: Sequence[str], flags: config.Flags, state_dir: str) -> tupl
         *(["--config", flags.config] if flags.config else []),
         *(f"--set={each}" for each in flags.sets),
     ]
+    own += ["--dry-run"] * flags.dry_run
     shared = ["--state-dir", state_dir, *own, *["--json"] * (words[0] not in ("pause", "unpause"))]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "watchdogd", *shared, *words],

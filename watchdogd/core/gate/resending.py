@@ -35,6 +35,10 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
         yield Hold(
             HoldCode.OWN_OPTIONS, "Its Python program is gone, and its custom tools with it."
         )
+    is_finished = case.run.work_is_done or case.run.status is Status.FINISHED
+    if is_finished and (facts.request is None or facts.request.only_if_unfinished):
+        reason = "The model had finished its turn, so a resend would do its work twice."
+        yield Hold(HoldCode.TURN_ENDED, reason)
     if facts.request is None:
         yield from _worth_resending(finding, situation)
     if case.in_hand is None:
@@ -82,12 +86,6 @@ def _equipped(case: Case, situation: Situation) -> Iterator[Hold]:
 
 def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
-    if case.run.work_is_done:
-        reason = "The model had finished its turn, so a resend would do its work twice."
-        yield Hold(HoldCode.TURN_ENDED, reason)
-    if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
-        reason = "Its program has had the run's ending, and may have done the work another way."
-        yield Hold(HoldCode.PASSED_ON, reason)
     if case.settings.policy.runaway == "cancel" and (reason_to_stop := past_ceiling(case)):
         yield Hold(HoldCode.CEILING, reason_to_stop)
     if case.in_hand and case.error_class is not ErrorClass.PERMANENT:
@@ -105,6 +103,9 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
             yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
         limit = attempts_allowed(error_class, limit)
     yield from _attempts(case, limit)
+    if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
+        reason = "Its program has had the run's ending, and may have done the work another way."
+        yield Hold(HoldCode.PASSED_ON, reason)
 
 
 def _through_outage(finding: Finding, situation: Situation) -> Iterator[Hold]:

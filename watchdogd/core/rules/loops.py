@@ -101,6 +101,8 @@ def doubt_about(finding: Finding, warned_at: float) -> str | None:
     else:
         repetition = trace.repetition
         tries, last_at, longest = repetition.steps, repetition.last_at, repetition.longest_step
+        if repetition.may_be_poll and repetition.seconds < case.settings.budgets.slow_call:
+            return "It pauses between its calls, as a poll does, and so has budgets.slow_call."
     if tries < STEPS_TO_CANCEL:
         return f"A cancel needs {STEPS_TO_CANCEL} steps of it, and there have been {tries}."
     if last_at < warned_at + wait:

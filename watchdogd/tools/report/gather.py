@@ -104,16 +104,19 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
         for each in setbacks
         if each.finding and each.finding.run
     }
-    told_of = {run_id for event in events for run_id in event.finding.run_ids}
-    log = ledger.actions.about({*told_of, *stores.unfinished, *(each.run_id for each in setbacks)})
+    told_of = {event.finding.run.run_id for event in events if event.finding.run}
+    log = ledger.actions.about({*told_of, *stores.unfinished, *stores.in_period})
     works = incidents.works_of(
         setbacks, lambda run_id: stores.turns_from(run_id, store_of.get(run_id)), log, now
     )
+    undone = undone_work(stores.unfinished.values(), log, settings, now)
+    ids = {each.run.run_id for each in undone}
+    works = [w._replace(is_undone=any(run.run_id in ids for run in w.runs[-1:])) for w in works]
     done = (a for a in log.actions if a.outcome is Outcome.DONE and since <= a.started_at <= until)
     return Report(
         since=since,
         until=until,
-        undone=undone_work(stores.unfinished.values(), log, settings, now),
+        undone=undone,
         incidents=incidents.incidents_of(works, events, until),
         runs=runs,
         actions=Counter(action.name for action in done),

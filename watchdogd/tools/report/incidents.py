@@ -26,6 +26,8 @@ class Ending(StrEnum):
     FINISHED = "finished"
     RUNNING = "running"
     UNDONE = "undone"
+    STOPPED = "stopped"
+    """It did not finish, but is not undone: it was cancelled on purpose, or its turn was over."""
     UNKNOWN = "unknown"
     """Its store is gone, or is not watched."""
 
@@ -65,6 +67,7 @@ class Work(NamedTuple):
     setbacks: list[Setback]
     story: list[Moment]
     lost: list[tuple[float, float]]
+    is_undone: bool = False
 
     @property
     def ending(self) -> Ending:
@@ -73,7 +76,9 @@ class Work(NamedTuple):
         last = self.runs[-1]
         if last.status is Status.FINISHED:
             return Ending.FINISHED
-        return Ending.RUNNING if last.active else Ending.UNDONE
+        if self.is_undone:
+            return Ending.UNDONE
+        return Ending.RUNNING if last.active else Ending.STOPPED
 
 
 class Incident(NamedTuple):

@@ -1,6 +1,7 @@
 """The work that is still undone, however long ago it stopped."""
 
 import math
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from watchdogd.core.action_log import ActionLog, ActionName
 from watchdogd.core.findings import Case, Finding, Kind
 from watchdogd.core.model import Run, Status, Store
 from watchdogd.core.owners import Evidence, Owner
-from watchdogd.core.rules.advice import resend_command, we_can_resume
+from watchdogd.core.rules.advice import owner_name, resend_command, we_can_resume
 from watchdogd.core.text import scrub
 from watchdogd.core.undone import is_undone
 from watchdogd.stores.source import Source
@@ -56,13 +57,16 @@ def undone_work(
         finding = findings.get(run.run_id)
         if _has_stopped(case, finding) and settings.admits(case.run.folder):
             why = scrub(_why(case), settings.secrets, 300)
-            found.append(Undone(case.run, why, _command(case, finding)))
+            if case.owner_blocked and not case.in_hand:
+                why += f"; end {owner_name(case)} first"
+            found.append(Undone(case.run, why, _command(case, finding, settings)))
     return found
 
 
 def _has_stopped(case: Case, finding: Finding | None) -> bool:
     if not case.run.active:
-        return is_undone(case.run, case.log)
+        is_at_work = case.run.output_after_end and case.owner_blocked
+        return is_undone(case.run, case.log) and not is_at_work
     is_stuck = finding is not None and finding.kind is Kind.STUCK_RUN
     return is_stuck and case.run.trace.seq is not None and not case.run.work_is_done
 
@@ -84,9 +88,16 @@ def _why(case: Case) -> str:
     return f"{cause}, and watchdogd cancelled it" if cause else "it was cancelled before its end"
 
 
-def _command(case: Case, finding: Finding | None) -> str | None:
+def _command(case: Case, finding: Finding | None, settings: Settings) -> str | None:
+    """It never lifts a check that keeps work from being done twice."""
     if not case.in_hand and not we_can_resume(case):
         return None
-    needs_tools = not case.in_hand and case.resend_settings.tools is None
-    words = [resend_command(case), *["--even-if-healthy"] * (finding is None)]
-    return " ".join([*words, *["--set resend.tools=TOOLS"] * needs_tools])
+    words = resend_command(case).split()
+    if case.owner_blocked:
+        words = [word for word in words if word != "--beside-owner"]
+    words += ["--if-unfinished"] * (finding is None)
+    if not settings.finds_attached_stores:
+        words += ["--store", case.store.path]
+    if not case.in_hand and case.resend_settings.tools is None:
+        words += ["--set", "resend.tools=TOOLS"]
+    return shlex.join(words)
