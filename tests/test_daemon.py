@@ -233,6 +233,7 @@ main()
 """
 
 
+@pytest.mark.full
 def test_a_slow_sweep_is_not_taken_for_a_step_of_the_clock_and_a_pause_is(lab):
     """The daemon's clocks run eight times too fast, so ten seconds are over a minute."""
     watching = lab.start(sys.executable, "-c", _FAST_CLOCKS, *QUICK, "--listen", "0")

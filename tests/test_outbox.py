@@ -20,6 +20,7 @@ def history(lab):
     return done.status == 0 and [event["event"] for event in done.json["events"]]
 
 
+@pytest.mark.full
 def test_a_scan_delivers_a_hundred_findings_to_a_slow_receiver(lab, store, webhook):
     names = [f"run-{number}" for number in range(100)]
     with store.batch():

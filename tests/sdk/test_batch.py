@@ -117,6 +117,7 @@ def test_a_sigkill_at_any_step_of_a_batch_loses_and_repeats_nothing(lab, step, d
     assert list(lab.state.glob("bridge-homes/*")) == list(lab.state.glob("claims/*")) == []
 
 
+@pytest.mark.full
 @pytest.mark.needs(TS)
 def test_a_program_that_keeps_opening_the_store_meets_no_lock_and_holds_no_cancel(lab):
     store = store_in(lab.home, lab.workspace())

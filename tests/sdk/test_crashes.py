@@ -18,6 +18,8 @@ from tests.support import (
     sweeps,
 )
 
+pytestmark = pytest.mark.full
+
 STEPS = ["starting", "ready", "committed"]
 CASES = [
     *(("cancel", step, dies) for step in STEPS for dies in ("daemon", "worker too")),

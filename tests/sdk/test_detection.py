@@ -29,6 +29,7 @@ def test_each_hang_is_found_with_its_cause(lab, sdk):
     assert calls == [("edit", "notes.txt")]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", [PY, TS])
 def test_a_retry_loop_and_a_dead_connection_are_found_with_their_kind(lab, sdk):
     looping, failing = (
@@ -46,6 +47,7 @@ def test_a_retry_loop_and_a_dead_connection_are_found_with_their_kind(lab, sdk):
     assert any("tcp_keepalive_time" in finding["advice"] for finding in findings)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", [PY, TS])
 def test_healthy_runs_are_never_cancelled_under_a_three_second_budget(lab, sdk):
     watching = daemon(lab, "--action", "cancel", "--idle", "3s")

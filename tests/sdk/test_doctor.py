@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from fixtures.builder import text
 from tests.support import RESEND, GatedBridge, ago, our_processes, snapshot, unprivileged
 
@@ -37,6 +39,7 @@ def test_a_probe_sends_one_prompt_with_no_tools_and_leaves_nothing(lab, store):
     assert turn["tool_headers"] == {"x-cursor-agent-allowed-tools": ""}
 
 
+@pytest.mark.full
 def test_a_probe_fails_with_the_error_during_an_outage(lab):
     lab.backend.default_play = "protocol-error"
     status, failed, _ = doctor(lab, "--probe")

@@ -25,6 +25,8 @@ from tests.support import (
 from watchdogd.actions.ending import end
 from watchdogd.owners import processes
 
+pytestmark = pytest.mark.full
+
 EVERY_SDK = pytest.mark.parametrize("sdk", [PY, OLD_PY, TS, NEW_TS])
 IDLE = ("--idle", "1s")
 TERMINATE = ("--set", "policy.blocked_owner=terminate")

@@ -119,6 +119,7 @@ def test_a_state_folder_among_the_stores_does_not_lead_to_other_stores(lab):
     assert (done.status, lab.row(outside.run_id)["status"]) == (0, "RUNNING")
 
 
+@pytest.mark.full
 def test_a_dead_connection_is_resumed_once_its_program_has_exited(lab):
     program = lab.program("bidi-deadline")
     assert (program.hears("waited"), program.status) == ("error", 0)
@@ -140,6 +141,7 @@ def test_a_resend_that_fails_in_turn_exits_1_and_an_invalid_key_is_never_resent(
     assert len(lab.turns(program.agent_id)) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("trouble", "status", "outcome", "cause"),
     [
@@ -164,6 +166,7 @@ def test_a_resend_that_cannot_start_says_why_and_is_still_owed(
     assert (later["kind"], outcomes(later)) == ("interrupted_run", [("resend", "done")])
 
 
+@pytest.mark.full
 def test_a_program_that_sends_again_just_before_us_wins(lab):
     program = lab.crashed()
     shutil.rmtree(program.workspace)
@@ -184,6 +187,7 @@ def test_a_program_that_sends_again_just_before_us_wins(lab):
     assert scan(lab, *RESEND).json["findings"] == []
 
 
+@pytest.mark.full
 def test_a_run_that_always_sticks_is_resent_exactly_attempts_times_across_restarts(lab):
     program = lab.crashed()
     lab.backend.default_play = "stuck-edit"
@@ -209,6 +213,7 @@ def test_a_run_that_always_sticks_is_resent_exactly_attempts_times_across_restar
         assert resend.started_at - ended.timestamp() >= least
 
 
+@pytest.mark.full
 def test_a_scan_watches_its_own_resend_and_leaves_the_next_attempt_to_the_next_scan(lab):
     program = lab.crashed()
     lab.backend.queued[program.agent_id].append("stuck-edit")
@@ -236,6 +241,7 @@ def test_a_resent_run_is_cancelled_at_max_duration_and_not_resent(lab):
     assert scan(lab, *QUICK, *RESEND).json["findings"] == []
 
 
+@pytest.mark.full
 def test_at_shutdown_a_resent_run_is_cancelled_and_owed(lab):
     program = lab.crashed()
     lab.backend.queued[program.agent_id].append("chatty 600")
@@ -254,6 +260,7 @@ def test_at_shutdown_a_resent_run_is_cancelled_and_owed(lab):
     )
 
 
+@pytest.mark.full
 def test_restarts_of_the_daemon_use_up_no_attempt(lab):
     program = lab.crashed()
     lab.backend.default_play = "silent"
@@ -268,6 +275,7 @@ def test_restarts_of_the_daemon_use_up_no_attempt(lab):
     assert (resend["attempt"], resend["new_run_status"]) == (1, "FINISHED")
 
 
+@pytest.mark.full
 def test_a_bridge_that_dies_in_a_resent_run_is_told_of_and_the_chain_goes_on(lab):
     program = lab.crashed()
     lab.backend.queued[program.agent_id].append("chatty 600")
@@ -302,6 +310,7 @@ def test_an_owner_that_takes_over_our_resent_run_is_not_fought(lab):
     ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", [PY, TS_35])
 def test_three_agents_in_protocol_error_are_one_outage_and_no_storm(lab, sdk):
     first = [lab.program("finish", sdk, name) for name in "abc"]

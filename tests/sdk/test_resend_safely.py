@@ -25,6 +25,8 @@ from tests.support import (
     sweeps,
 )
 
+pytestmark = pytest.mark.full
+
 EVERY_SDK = pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
 RESUMED = [("cancel", "done"), ("resend", "done")]
 

@@ -28,6 +28,7 @@ def test_a_blocked_program_is_ended_with_124_and_others_are_untouched(lab, sdk):
     assert all(map(is_running, others[0].family()))
 
 
+@pytest.mark.full
 @pytest.mark.needs(TS)
 def test_it_finds_a_store_in_any_place_and_resends_once_the_program_is_ended(lab):
     command = lab.command("stuck-edit", TS, store=["sqlite", str(lab.root / "custom")])
@@ -164,6 +165,7 @@ def a_stuck_agent_beside_one_that_takes_turns(lab, sdk):
     ]
 
 
+@pytest.mark.full
 def test_a_blocked_program_is_not_ended_between_the_turns_of_its_other_agent(lab):
     a_stuck_agent_beside_one_that_takes_turns(lab, PY)
 

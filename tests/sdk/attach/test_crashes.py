@@ -43,6 +43,7 @@ def test_beside_an_older_program_it_is_known_gone_and_resent_with_its_tools_in_i
     assert records(lab) == []
 
 
+@pytest.mark.full
 def test_the_config_narrows_the_recorded_tools_and_never_widens_them(lab):
     narrow = lab.program("finish", name="narrow", tools=["read"])
     crashed = lab.crashed(tools=["read", "grep"])
@@ -157,6 +158,7 @@ def test_a_bridge_that_has_outlived_its_program_is_not_resent_without_its_custom
     assert len(lab.turns(program.agent_id)) == 1
 
 
+@pytest.mark.full
 def test_a_restart_can_send_although_only_python_was_killed_and_its_bridge_lives_on(lab):
     program = lab.hung()
     program.popen.kill()

@@ -11,6 +11,8 @@ from fixtures.lab import kill, until
 from tests.support import daemon, done, keyless_daemon, ledger, our_processes, sweeps
 from watchdogd.owners.attached import sockets
 
+pytestmark = pytest.mark.full
+
 STEPS = [(order, leg) for order in ("cancel", "resend") for leg in ("order", "reply")]
 
 

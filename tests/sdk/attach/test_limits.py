@@ -142,6 +142,7 @@ def test_a_program_that_does_not_answer_is_not_cancelled_until_it_does(lab):
     assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
 
 
+@pytest.mark.full
 def test_a_program_that_a_bridge_has_cancelled_is_released_and_goes_on(lab):
     program = lab.hung()
     (folder := lab.state / "attached").rename(hidden := lab.root / "hidden")
@@ -156,6 +157,7 @@ def test_a_program_that_a_bridge_has_cancelled_is_released_and_goes_on(lab):
     assert done(lab) == [("cancel", "bridge"), CANCEL, RESEND]
 
 
+@pytest.mark.full
 def test_linger_does_not_end_a_program_whose_run_waits_for_its_resend(lab):
     flags = ("--attach", "--action", "resend", "--linger", "1s", "--set", "resend.backoff=6s")
     running = lab.watchdogd("run", *flags, "--", *lab.command(FAILS))

@@ -210,6 +210,7 @@ def test_a_subagents_progress_is_activity_and_its_absence_shortens_nothing(lab, 
     assert [action.run_id for action in ledger(lab)] == [quiet.run_id]
 
 
+@pytest.mark.full
 @pytest.mark.needs(NEW_TS)
 def test_the_sdks_reconnecting_is_activity(lab):
     program = lab.program("drop", NEW_TS)

@@ -37,6 +37,7 @@ def bare(lab, play, sdk):
     return outcome(lab.start(*lab.command(play, sdk, "bare"), NODE_OPTIONS=""))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", [PY, TS, NEW_TS])
 @pytest.mark.parametrize("play", ["lost-calls 1", FAILS])
 def test_with_no_watchdogd_or_a_dead_one(lab, sdk, play):
@@ -49,6 +50,7 @@ def test_with_no_watchdogd_or_a_dead_one(lab, sdk, play):
     assert outcome(lab.program(play, sdk)) == expected
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("signum", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
 def test_an_ending_that_is_held_back_is_passed_on_once_watchdogd_has_gone(lab, signum):
     watching = keyless_daemon(lab, "--set", "resend.backoff=5m")

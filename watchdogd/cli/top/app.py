@@ -23,6 +23,8 @@ from watchdogd.core.pauses import pause_on
 from watchdogd.core.text import named, printable, scrub, short, span
 from watchdogd.tools.status import Board, Line
 
+_REDRAWS_EVERY = 3.0
+"""Between looks. Drawing the table is most of what an idle screen costs."""
 _HEADING_LINES = 4
 _DETAIL_BESIDE_CALLS = 5
 
@@ -75,7 +77,7 @@ class Top(App[None]):
     def on_mount(self) -> None:
         self._filter.cursor_blink = False
         self.feed.start()
-        self.set_interval(1.0, self._draw_runs)
+        self._countdown = self.set_interval(_REDRAWS_EVERY, self._draw_runs)
 
     def on_unmount(self) -> None:
         self.feed.stop()
@@ -94,6 +96,7 @@ class Top(App[None]):
             same = (line for line in self._lines if line.case.run.run_id == run_id)
             self._select(next(same, self._lines[0] if self._lines else None))
         self._draw_heading()
+        self._countdown.reset()
 
     def _select(self, line: Line | None) -> None:
         self.selected = line
@@ -112,7 +115,7 @@ class Top(App[None]):
         if self.feed.error:
             lines.append(("Stale", plain(self.feed.error, "red")))
         rows = (unwrapped(Text.assemble((f"{label:<8}", "bold"), text)) for label, text in lines)
-        self._heading.update(Group(*rows))
+        self._heading.update(Group(*rows), layout=len(lines) != self._heading.size.height)
 
     def _draw_runs(self) -> None:
         room = max(self._runs.size.height - 1, 1)
