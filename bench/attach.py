@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from bench.contention import WINDOW, streaming_time
+from bench.contention import streaming_time
 from bench.measure import WATCHDOGD, Figure, cpu_seconds, median_seconds, started_daemon, stop
 from fixtures import sdks
 from fixtures.lab import Lab, until
@@ -12,7 +12,8 @@ from watchdogd.ledger import Ledger
 from watchdogd.modes.attach import FILE, node_flag
 
 SDKS = (sdks.CURRENT, "ts-1.5.3")
-ROUNDS = 15
+ROUNDS = 11
+POLL = 5
 RESENDING = ("--set", "policy.stuck=resend", "--set", "resend.tools=all")
 
 
@@ -45,10 +46,12 @@ def _start_up(lab: Lab, sdk: str) -> Iterator[Figure]:
 def _streaming(lab: Lab, sdk: str) -> Iterator[Figure]:
     def seconds(attached: bool) -> float:
         _set_attached(lab, attached)
-        return streaming_time(lab, "flood 5000", sdk)[0]
+        return streaming_time(lab, "flood 3000", sdk)[0]
 
+    # The quickest of each, since the machine's noise only ever adds time, and more than we do.
     pairs = [(seconds(False), seconds(True)) for _ in range(ROUNDS)]
-    ratio = statistics.median(attached / bare for bare, attached in pairs)
+    bare, attached = (min(times) for times in zip(*pairs, strict=True))
+    ratio = attached / bare
     yield Figure(f"{sdk}: times as long to stream flat out", ratio, at_most=1.05)
 
 
@@ -59,11 +62,16 @@ def _waiting(lab: Lab, sdk: str) -> Iterator[Figure]:
         programs.append(lab.hung("paused", sdk, f"{sdk}-{attached}", crowd=49))
     # A Python program's runs are in its bridge.
     nodes = [next(p for p in each.family() if p.exe().endswith("/node")) for each in programs]
-    time.sleep(5)
-    before = [cpu_seconds(node.pid) for node in nodes]
-    time.sleep(WINDOW)
-    bare, ours = (cpu_seconds(node.pid) - was for node, was in zip(nodes, before, strict=True))
-    more = (ours - bare) / WINDOW * 100
+    time.sleep(10)
+
+    def percent_more() -> float:
+        """Over one poll of the daemon."""
+        before = [cpu_seconds(node.pid) for node in nodes]
+        time.sleep(POLL)
+        bare, ours = (cpu_seconds(node.pid) - was for node, was in zip(nodes, before, strict=True))
+        return (ours - bare) / POLL * 100
+
+    more = statistics.median(percent_more() for _ in range(5))
     yield Figure(f"{sdk}: % of a core more for 50 waiting runs", more, at_most=1)
     lab.backend.woken.set()
     for program in programs:

@@ -20,7 +20,6 @@ from watchdogd.core.reports import Announcement, UnreadableStore
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.owners.attached.records import fleet_of
-from watchdogd.owners.attached.tidy import tidy
 from watchdogd.stores.source import Interest
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
@@ -155,6 +154,7 @@ def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> i
     from watchdogd.modes.attach import attached
     from watchdogd.modes.run.passthrough import die_by
     from watchdogd.modes.run.supervisor import Supervisor
+    from watchdogd.owners.attached.tidy import tidy
 
     settings = config.load(options.flags())
     show = partial(log.show, as_json=options.as_json(), err=True)

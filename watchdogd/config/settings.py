@@ -49,6 +49,8 @@ class Override(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
+    """The keys at the top of the file, and all that is under them."""
+
     stores: tuple[str, ...] = key(
         (),
         list_of(values.path),

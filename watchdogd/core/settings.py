@@ -37,7 +37,9 @@ def key(
 ) -> T:
     """A field that the config file, the environment and `--set` can fill in."""
     metadata = {"key": Key(parser, help, example, secret)}
-    return field(default_factory=lambda: default, repr=not secret, metadata=metadata)
+    if isinstance(default, dict):
+        return field(default_factory=lambda: default, repr=not secret, metadata=metadata)
+    return field(default=default, repr=not secret, metadata=metadata)
 
 
 def keys_of(section: type[Any]) -> dict[str, Key]:

@@ -163,9 +163,23 @@ def outline(last_events: Iterable[Event]) -> Trace:
 
 def opened(event: Event, known: Call | None) -> Call:
     """A call is reported running several times, while its arguments stream in."""
-    call = known or Call(event.call_id, event.name, event.at, event.seq)
-    return call._replace(
-        summary=event.text or call.summary,
-        timeout=event.timeout or call.timeout,
-        mcp_tool=event.mcp_tool or call.mcp_tool,
+    if known is None:
+        return Call(
+            event.call_id,
+            event.name,
+            event.at,
+            event.seq,
+            event.text,
+            event.timeout,
+            event.mcp_tool,
+        )
+    summary, timeout = event.text or known.summary, event.timeout or known.timeout
+    return Call(
+        known.call_id,
+        known.name,
+        known.since,
+        known.seq,
+        summary,
+        timeout,
+        event.mcp_tool or known.mcp_tool,
     )

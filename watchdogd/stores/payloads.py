@@ -46,7 +46,9 @@ def table(text: object) -> dict[str, Any] | None:
 
 
 def string(value: object) -> str:
-    return well_formed(value[:4096]) if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return value[:4096] if value.isascii() else well_formed(value[:4096])
 
 
 def event(seq: int, at: float, payload: object) -> Event:
@@ -60,7 +62,7 @@ def event(seq: int, at: float, payload: object) -> Event:
     if kind == "status" and status.upper() in ENDED:
         return Event(seq, at, EventKind.END, "", status.upper(), string(message.get("message")))
     if kind == "tool_call":
-        return _call_event(seq, at, message)
+        return _call_event(seq, at, message, status.lower())
     return Event(seq, at, EventKind.TURN_END if kind == "usage" else EventKind.OTHER)
 
 
@@ -69,28 +71,24 @@ def _part(record: dict[str, Any], name: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _call_event(seq: int, at: float, message: dict[str, Any]) -> Event:
+def _call_event(seq: int, at: float, message: dict[str, Any], status: str) -> Event:
     call_id, name = string(message.get("call_id")), string(message.get("name")) or "unknown"
-    status = string(message.get("status")).lower()
     if not call_id or not status:
         return Event(seq, at, EventKind.UNREADABLE)
-    args, result = _part(message, "args"), _part(message, "result")
+    args = _part(message, "args")
     ms = args.get("timeout") if name == "shell" else None
-    timeout = None
-    if isinstance(ms, int | float) and ms > 0:
-        timeout = min(ms, _LONGEST_TIMEOUT_MS) / 1000
-    closes, summary = status in ("completed", "error"), tools.summary(name, args)
+    is_timed = isinstance(ms, (int, float)) and ms > 0
+    timeout = min(ms, _LONGEST_TIMEOUT_MS) / 1000 if ms and is_timed else None
+    mcp_tool = string(args.get("toolName")) if name == "mcp" else ""
+    summary = tools.summary(name, args)
+    if status not in ("completed", "error"):
+        return Event(seq, at, EventKind.CALL_OPEN, call_id, name, summary, timeout, mcp_tool)
+
+    result = _part(message, "result")
     failed, value = "error" in (status, result.get("status")), _part(result, "value")
-    is_whole = closes and result and not any(_part(message, "truncated").values())
+    is_whole = result and not any(_part(message, "truncated").values())
     return Event(
-        seq,
-        at,
-        EventKind.CALL_CLOSE if closes else EventKind.CALL_OPEN,
-        call_id,
-        name,
-        text=summary,
-        timeout=timeout,
-        mcp_tool=string(args.get("toolName")) if name == "mcp" else "",
+        *(seq, at, EventKind.CALL_CLOSE, call_id, name, summary, timeout, mcp_tool),
         failed=failed,
         in_background=value.get("isBackground") is True,
         gist=_gist(name, summary, args, result) if is_whole else None,

@@ -19,7 +19,6 @@ from watchdogd.core.pauses import Pause
 from watchdogd.core.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
-from watchdogd.owners.attached.tidy import tidy
 from watchdogd.sweep.act import Actor
 from watchdogd.sweep.answer import Answerer
 from watchdogd.sweep.decide import decide
@@ -156,6 +155,8 @@ class Sweeper:
     def prune(self, settings: Settings, now: float) -> None:
         """A chain's count of attempts must outlive its runs, however short `keep_history` is."""
         longest = max(each.resend.max_duration for each in settings.every_variant().values())
+        from watchdogd.owners.attached.tidy import tidy
+
         keep_for = max(settings.keep_history, 2 * settings.lookback + longest)
         # A ledger that cannot be written is told of by the sweep.
         with suppress(LedgerError):
