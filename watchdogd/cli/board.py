@@ -96,7 +96,8 @@ def runs_table(
     table = Table(*columns, box=None, pad_edge=False, header_style="bold", expand=live)
     for line, row in zip(lines, cells, strict=True):
         table.add_row(
-            *(unwrapped(row[index]) for index in kept), style="reverse" if line is selected else ""
+            *(unwrapped(row[index]) for index in kept),
+            style="bold on grey30" if line is selected else "",
         )
     return table
 
