@@ -63,6 +63,12 @@ def test_a_call_whose_arguments_look_like_a_text_delta_is_a_call(store, watch):
     assert watch().kinds(noon + HOUR) == [("stuck_run", "open_call")]
 
 
+@pytest.mark.parametrize("words", ["a tool_call", '{"type":"tool_call"}'])
+def test_a_text_delta_that_looks_like_a_call_is_text(store, watch, words):
+    store.start("run-1", noon := soon(), text(words))
+    assert watch().kinds(noon + HOUR) == [("stuck_run", "silence")]
+
+
 def test_payloads_of_50_mb_open_and_close_calls_under_a_memory_cap(lab, store):
     big = "x" * 50_000_000
     store.start(

@@ -15,12 +15,12 @@ PAGE = 2000
 EVENTS_FOR_NOTICES = 5000
 """Once the runs that ended last have this many between them, no earlier one is read in full."""
 
-# Nearly all rows are text deltas, and are told apart without leaving SQLite. Quotes inside JSON
-# strings are escaped, so the first match is the envelope's own key.
-# Bytes are searched faster than text.
-_BYTES = "CAST(payload_json AS BLOB)"
-_TYPE = f"""substr({_BYTES}, instr({_BYTES}, CAST('"message":' AS BLOB)) + 10, 18)"""
-IS_TEXT = f"""ifnull(CAST({_TYPE} AS TEXT) IN ('{{"type":"assistant', '{{"type":"thinking"'), 0)"""
+# Nearly all rows are text deltas, and are told apart without leaving SQLite. Quotes in JSON strings
+# are escaped, so no string can match. Only a `tool_call` holds objects of any shape, so it is ruled
+# out first. GLOB is faster than instr(), the more so when its first character is a rare one.
+IS_TEXT = """((payload_json NOT GLOB '*_call"*' AND (
+    payload_json GLOB '*{"type":"assistant"*' OR payload_json GLOB '*{"type":"thinking"*'
+)) IS TRUE)"""
 _AFTER = "FROM run_events WHERE run_id = :run AND seq > :after"
 _IN_PAGE = f"{_AFTER} AND seq <= :last"
 _LAST_TEXT = f"SELECT seq {_IN_PAGE} AND {IS_TEXT} ORDER BY seq DESC LIMIT 1"
@@ -29,8 +29,10 @@ _TELLING_EVENTS = f"""SELECT seq, created_at, payload_json {_IN_PAGE}
 _END_OF_PAGE = f"SELECT seq, created_at {_AFTER} ORDER BY seq LIMIT 1 OFFSET {PAGE}"
 _BACKWARDS = "FROM run_events WHERE run_id = ? ORDER BY seq DESC"
 
-_Last = tuple[Any, object] | None
-"""The `seq` and the time of a run's last event, as the store spells them."""
+_Position = tuple[Any, object]
+"""The `seq` and the time of an event, as the store spells them."""
+_Last = _Position | None
+"""Of a run's last event, if it has one."""
 
 
 class _Known(NamedTuple):
@@ -89,12 +91,19 @@ class Tracer:
             known = _NOTHING
         while last and known.last != last:
             page = {"run": run_id, "after": -1 if known.last is None else known.last[0]}
-            page_end = db.execute(_END_OF_PAGE, page).fetchone() or last
+            page_end = _end_of_page(db, page, last)
             events = db.execute(_TELLING_EVENTS, page | {"last": page_end[0]})
             known = _Known(known.trace.extended(_event(reading, *e) for e in events), page_end)
             db.confirm()
             self._whole[run_id] = known
         return known.trace
+
+
+def _end_of_page(db: Snapshot, page: Mapping[str, Any], last: _Position) -> _Position:
+    fits_in_one = isinstance(last[0], int) and last[0] - page["after"] <= PAGE + 1
+    if fits_in_one:
+        return last
+    return db.execute(_END_OF_PAGE, page).fetchone() or last
 
 
 def _needed_in_full(rows: Sequence[Row], lasts: Mapping[str, _Last], reading: Reading) -> set[str]:
