@@ -278,3 +278,25 @@ def test_each_way_for_a_finding_to_be_resolved(store, watch, noon):
         "is-followed": "superseded",
         "fails": "aged_out",
     }
+
+
+@pytest.mark.parametrize("resolution", ["ended", "recovered"])
+def test_a_stuck_run_that_moves_in_mid_sweep_is_resolved_by_what_it_did(
+    store, watch, noon, resolution
+):
+    def move_once_read(*_):
+        if resolution == "ended":
+            store.end("run-1", noon + HOUR)
+        else:
+            store.add("run-1", noon + HOUR, text())
+        watching.scope = plain
+        return True
+
+    store.start("run-1", noon, text())
+    watching = watch()
+    watching.at(noon + HOUR)
+    plain = watching.scope
+    watching.scope = plain._replace(includes=move_once_read)
+    assert watching.at(noon + HOUR + 1) == []
+    watching.at(noon + HOUR + 2)
+    assert [event.get("resolution") for event in watching.events] == [None, resolution]

@@ -16,6 +16,8 @@ class Judgement(NamedTuple):
     findings: Sequence[Finding]
     outage: Outage | None
     failed_in_outages: frozenset[str] = frozenset()
+    moved: frozenset[str] = frozenset()
+    """The runs that looked stuck, but changed while we looked. The next sweep will know how."""
 
     def case(self, run_id: str) -> Case | None:
         return next((case for case in self.cases if case.run.run_id == run_id), None)

@@ -135,6 +135,8 @@ def _of_outage(outage: OutageReport, judgement: Judgement) -> Resolution | None:
 
 def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolution | None:
     judgement = moment.judgement
+    if was.run_id in judgement.moved:
+        return None
     if any(store.error and is_under(was.store, store.path) for store in judgement.stores):
         return None
     run = next((found for store in judgement.stores if (found := store.run(was.run_id))), None)

@@ -23,10 +23,12 @@ class Judge:
 
     def judge(self, snapshot: Snapshot, scope: Scope) -> Judgement:
         cases = self._cases(snapshot, scope)
-        findings = _still_stuck(self._findings(cases, snapshot, scope), snapshot)
+        findings = self._findings(cases, snapshot, scope)
+        moved = _moved_since_read(findings, snapshot)
+        findings = [finding for finding in findings if finding.case.run.run_id not in moved]
         if scope.request and scope.request.even_if_healthy:
             findings = _with_requested(findings, cases, scope.request)
-        judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None)
+        judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None, moved=moved)
         judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
             case = self._observer.with_other_work(finding.case, snapshot, finding.program)
@@ -78,7 +80,7 @@ class Judge:
         return sorted(findings, key=lambda finding: finding.case.run.last_activity)
 
 
-def _still_stuck(findings: list[Finding], snapshot: Snapshot) -> list[Finding]:
+def _moved_since_read(findings: list[Finding], snapshot: Snapshot) -> frozenset[str]:
     """A program or a shell that finished and left just after we read the store is not lost."""
 
     @cache
@@ -90,7 +92,8 @@ def _still_stuck(findings: list[Finding], snapshot: Snapshot) -> list[Finding]:
         run = case.run
         return fingerprints(case.store.path).get(run.run_id, run.fingerprint) != run.fingerprint
 
-    return [f for f in findings if f.kind is not Kind.STUCK_RUN or not has_moved(f.case)]
+    stuck = (finding.case for finding in findings if finding.kind is Kind.STUCK_RUN)
+    return frozenset(case.run.run_id for case in stuck if has_moved(case))
 
 
 def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Judgement:
