@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from bench.measure import Figure, cpu_seconds, started_daemon, stop
+from bench.orphans import CANCEL_ALL
 from fixtures import sdks
+from fixtures.builder import store_in, text
 from fixtures.lab import Lab
+from watchdogd.ledger import Ledger
 from watchdogd.stores.connection import reading
 
 FLAT_OUT = ("--set", "poll=0.001")
 STARTS = 200
+ORPHANS = 60
 PAIRS = 15
 WINDOW = 20
 # Far faster than a daemon may poll, to give a collision every chance.
@@ -30,16 +34,30 @@ for round in itertools.count():
 
 
 def starts(lab: Lab) -> Iterator[Figure]:
-    """One at a time in each of two workspaces, since two programs can lock each other out."""
-    daemon, failed = started_daemon(lab, *FLAT_OUT), 0
+    """One at a time in each of two workspaces, since two programs can lock each other out.
+
+    Meanwhile the daemon cancels orphans in those same stores, as one falls due every two seconds.
+    """
+    versions = (sdks.CURRENT, "ts-1.0.35")
+    stores = [store_in(lab.home, lab.workspace(sdk)) for sdk in versions]
+    for number in range(ORPHANS):
+        stores[number % 2].start(f"run-{number}", time.time() - 300 + 2 * number, text())
+    daemon = started_daemon(lab, *FLAT_OUT, *CANCEL_ALL, "--set", "budgets.orphaned=300")
     reader = lab.start(sys.executable, "-c", TIGHT_READER, lab.home / ".cursor/projects")
-    for _ in range(STARTS // 2):
-        for program in [lab.program("chatty 0.1", sdk, sdk) for sdk in (sdks.CURRENT, "ts-1.0.23")]:
+    started, failed, last_due = 0, 0, time.time() + 2 * ORPHANS
+    while started < STARTS or time.time() < last_due:
+        for program in [lab.program("chatty 0.1", sdk, sdk) for sdk in versions]:
             well = program.status == 0 and program.said[-1] == {"waited": "finished"}
             failed += not well or "locked" in program.out + program.err
-    yield Figure(f"of {STARTS} starts, those that failed or met a lock", failed, at_most=0)
+            started += 1
+    if len(lab.stores()) != len(stores):
+        raise RuntimeError(f"The programs did not use the orphans' stores: {lab.stores()}")
+    events = [event["event"] for event in daemon.said]
+    actions = Ledger(str(lab.state), writable=False).actions.all()
+    yield Figure(f"of {started} starts, those that failed or met a lock", failed, at_most=0)
+    yield Figure("orphans cancelled meanwhile", sum(a.outcome == "done" for a in actions))
     yield Figure("reads meanwhile by our reader in a tight loop", reader.said[-1]["reads"])
-    yield Figure("store errors that the daemon reported", len(daemon.said), at_most=0)
+    yield Figure("store errors that the daemon reported", events.count("store_error"), at_most=0)
     stop(daemon)
 
 
