@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from bench.contention import streaming_time
+from bench.contention import paired, streaming_time
 from bench.measure import WATCHDOGD, Figure, cpu_seconds, median_seconds, started_daemon, stop
 from fixtures import sdks
 from fixtures.lab import Lab, until
@@ -48,10 +48,7 @@ def _streaming(lab: Lab, sdk: str) -> Iterator[Figure]:
         _set_attached(lab, attached)
         return streaming_time(lab, "flood 3000", sdk)[0]
 
-    # The quickest of each, since the machine's noise only ever adds time, and more than we do.
-    pairs = [(seconds(False), seconds(True)) for _ in range(ROUNDS)]
-    bare, attached = (min(times) for times in zip(*pairs, strict=True))
-    ratio = attached / bare
+    _, ratio = paired(seconds)
     yield Figure(f"{sdk}: times as long to stream flat out", ratio, at_most=1.05)
 
 

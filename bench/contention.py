@@ -1,10 +1,12 @@
 """Real SDK programs beside the daemon."""
 
+import itertools
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 
 from bench.measure import Figure, cpu_seconds, started_daemon, stop
 from bench.orphans import CANCEL_ALL
@@ -17,7 +19,7 @@ from watchdogd.stores.connection import reading
 FLAT_OUT = ("--set", "poll=0.001")
 STARTS = 200
 ORPHANS = 60
-PAIRS = 15
+PAIRS = 61
 WINDOW = 20
 # Far faster than a daemon may poll, to give a collision every chance.
 TIGHT_READER = """
@@ -75,21 +77,31 @@ def streaming_time(lab: Lab, play: str, sdk: str = "ts-1.0.23") -> tuple[float, 
     return (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds(), events
 
 
+def paired(seconds: Callable[[bool], float], pairs: int = PAIRS) -> tuple[float, float]:
+    """The median seconds without watchdogd, and the median of how many times that it takes with.
+
+    One stream can take half as long again as the next, so it takes many pairs, in both orders.
+    """
+    orders = itertools.islice(itertools.cycle([(False, True), (True, False)]), pairs)
+    times = [{with_us: seconds(with_us) for with_us in order} for order in orders]
+    alone = statistics.median(pair[False] for pair in times)
+    return alone, statistics.median(pair[True] / pair[False] for pair in times)
+
+
 def streaming(lab: Lab) -> Iterator[Figure]:
-    for play in ("chatty 2", "flood 5000"):
-        alone, beside = [], []
-        for _ in range(PAIRS):
-            seconds, events = streaming_time(lab, play)
-            alone.append(events / seconds)
-            daemon = started_daemon(lab, *FLAT_OUT)
-            seconds, events = streaming_time(lab, play)
-            beside.append(events / seconds)
+    def seconds_an_event(play: str, beside_daemon: bool) -> float:
+        daemon = started_daemon(lab, *FLAT_OUT) if beside_daemon else None
+        seconds, events = streaming_time(lab, play)
+        if daemon:
             stop(daemon)
-        name, speed = play.split()[0], statistics.median(alone)
-        yield Figure(f"{name}: events a second, alone", speed)
-        yield Figure(
-            f"{name}: % slower beside the daemon", (1 - statistics.median(beside) / speed) * 100, 5
-        )
+        return seconds / events
+
+    # The backend sets the pace of `chatty`, so it hardly varies.
+    for play, pairs in (("chatty 2", 15), ("flood 5000", PAIRS)):
+        alone, ratio = paired(partial(seconds_an_event, play), pairs)
+        name = play.split()[0]
+        yield Figure(f"{name}: events a second, alone", 1 / alone)
+        yield Figure(f"{name}: % slower beside the daemon", (1 - 1 / ratio) * 100, at_most=5)
 
 
 def guard_release(lab: Lab) -> Iterator[Figure]:
