@@ -4,6 +4,7 @@ import pytest
 
 from fixtures.builder import call, text
 from tests.support import HOUR, MINUTE, ago, daemon, holder, in_terminal, says, soon, stop, sweeps
+from watchdogd.tools.explain import forecast
 
 
 @pytest.fixture
@@ -109,6 +110,15 @@ def test_next_is_a_ceiling_that_comes_first_and_never_a_resend_that_would_be_hel
     assert coming(*ceiling)["action"] == "cancel" and coming(*ceiling)["at"] < coming()["at"]
     assert "goes on for another" in says(lab, "explain", "building", *ceiling).out
     assert coming("--action", "resend")["action"] == "cancel"
+
+
+def test_a_ceiling_is_foreseen_for_a_run_that_began_after_the_look_did(lab, store, watch):
+    holder(lab, store)
+    store.start("run-new", began := soon(), text())
+    watching = watch("budgets.max_duration=2m", "policy.runaway=cancel")
+    watching.at(began - 0.5)
+    coming = forecast(watching.sweep.judgement.case("run-new"), watching.sweep)
+    assert coming[:2] == (pytest.approx(began + 2 * MINUTE, abs=0.01), "cancel")
 
 
 def test_a_dry_run_promises_nothing_and_pauses_nothing(lab, runs):

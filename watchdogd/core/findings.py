@@ -119,6 +119,10 @@ class Case(NamedTuple):
         until = self.now if run.active and not self.owner_gone else run.last_owner_activity
         return seconds + max(0.0, until - run.started_at), calls + run.trace.calls
 
+    def reaches(self, seconds: float) -> float:
+        """When its chain will have worked for that long. The run may have begun after `now`."""
+        return max(self.now, self.run.started_at) + seconds - self.used[0]
+
     @property
     def was_cancelled_at_work(self) -> bool:
         """We cancelled it for what it was doing, so its going on does not show that we erred."""

@@ -81,7 +81,7 @@ def forecast(case: Case, sweep: Sweep) -> Forecast | None:
     stuck_at = case.run.last_activity + case.budget.seconds + 0.001
     coming = [stuck(case._replace(now=stuck_at))]
     if (ceiling := case.settings.budgets.max_duration) and case.settings.policy.runaway != "report":
-        coming.append(runaway(case._replace(now=case.now + max(ceiling - case.used[0], 0) + 0.001)))
+        coming.append(runaway(case._replace(now=max(case.reaches(ceiling), case.now) + 0.001)))
     finding = min(filter(None, coming), key=lambda each: each.case.now, default=None)
     if finding is None:
         return None

@@ -66,7 +66,7 @@ class Line:
             return 1, math.inf
         budgets, due_at = self.case.settings.budgets, run.last_activity + self.budget.seconds
         if budgets.max_duration:
-            due_at = min(due_at, self.case.now + budgets.max_duration - self.case.used[0])
+            due_at = min(due_at, self.case.reaches(budgets.max_duration))
         return 1, due_at
 
     @cached_property
