@@ -11,13 +11,13 @@ ASK = f"""import sys, urllib.request
 print(urllib.request.urlopen(f"http://127.0.0.1:{{sys.argv[1]}}/ann", {FAILS.encode()}).read())"""
 
 
-def follow(machine, recipe, name, program, *arguments, stdin=""):
+def follow(machine, recipe, name, program, *arguments):
     """With one of the fixtures' programs under the name that the recipe uses."""
     variables = f"CURSOR_API_KEY={API_KEY}\nCURSOR_BACKEND_URL={machine.backend.url}\n"
     machine.write(f"{WORKSPACE}/.env", variables)
     lines = [
-        "import io, runpy, sys",
-        f"sys.argv[1:], sys.stdin = {[WORKSPACE, *arguments]}, io.StringIO({stdin!r})",
+        "import runpy, sys",
+        f"sys.argv[1:] = {[WORKSPACE, *arguments]}",
         f"runpy.run_path('/fixtures/{program}', run_name='__main__')",
     ]
     machine.write(f"{WORKSPACE}/{name}", "\n".join(lines))
@@ -36,7 +36,8 @@ def test_a_long_lived_server(machine):
 
 
 def test_a_nightly_queue(machine):
-    printed = follow(machine, QUEUE, "jobs.py", "jobs.py", stdin=f"play: finish\n{FAILS}\n")
+    machine.write(f"{WORKSPACE}/jobs.txt", f"play: finish\n{FAILS}\n")
+    printed = follow(machine, QUEUE, "jobs.py", "jobs.py", "jobs.txt")
     assert "would have cancelled none of 2" in printed and "still undone: none" in printed
     assert "Failure: job-2" in printed
     assert machine.user("cat", f"{WORKSPACE}/nightly.log").stdout.count('"finished"') == 2

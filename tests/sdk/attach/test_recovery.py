@@ -120,19 +120,17 @@ def test_of_four_agents_in_a_server_the_hung_one_completes_and_the_others_never_
 def test_a_queue_of_eight_jobs_loses_only_the_one_that_failed_before_the_outage_was_known(lab):
     os.mkfifo(pipe := lab.root / "jobs")
     flags = ("--set", "resend.cooldown=2s", "--set", "resend.backoff=0.2", "--idle", "25s")
-    command = ("sh", "-c", f'exec "$@" <{pipe}', "sh", sys.executable, sdks.HERE / "jobs.py")
+    command = (sys.executable, sdks.HERE / "jobs.py", lab.workspace(), pipe)
     del lab.env["NODE_OPTIONS"]
-    queue = lab.watchdogd(
-        "run", "--attach", "--action", "resend", *flags, "--", *command, lab.workspace()
-    )
+    queue = lab.watchdogd("run", "--attach", "--action", "resend", *flags, "--", *command)
 
     with open(pipe, "w", buffering=1) as jobs:
         jobs.write("play: finish\nplay: stuck-edit\nplay: bidi-deadline\nplay: finish\n")
-        queue.until(lambda: len(queue.said) == 2)
-        queue.until(lambda: len(queue.said) == 4)
+        queue.until(lambda: len(queue.said) >= 2)
+        queue.until(lambda: len(queue.said) >= 4)
         lab.backend.outage = "protocol-error"
         jobs.write("play: finish\n" * 4)
-        queue.until(lambda: len(queue.said) == 5)
+        queue.until(lambda: len(queue.said) >= 5)
         queue.until(lambda: sum(a.depth == 0 and a.name == "resend" for a in ledger(lab)) >= 2)
         lab.backend.outage = None
 
