@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fixtures import sdks
+from fixtures.builder import StoreBuilder, call
 from fixtures.lab import API_KEY, until
 from watchdogd import config
 from watchdogd.core.report_json import event_json, finding_json, parse_finding
@@ -133,6 +134,12 @@ def hears_action(running, name, outcome, run_id=None):
         return [action for action in alike if run_id in (None, action["run_id"])]
 
     return running.until(matching)[0]
+
+
+def stuck_store(lab, name):
+    store = StoreBuilder(lab.home / f".cursor/projects/{name}/sdk-agent-store/0/index.db")
+    store.start(f"run-{name}", ago(HOUR), call("a", "edit", path="notes.txt"))
+    return store
 
 
 def sweeps(lab, count=3):

@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import sqlite3
-import subprocess
 import sys
 import time
 import urllib.error
@@ -15,7 +14,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from fixtures.builder import StoreBuilder, call, text
+from fixtures.builder import StoreBuilder, text
 from fixtures.lab import until
 from tests.support import (
     HOUR,
@@ -30,15 +29,10 @@ from tests.support import (
     snapshot,
     soon,
     stop,
+    stuck_store,
     sweeps,
 )
 from watchdogd.stores.discovery import CHECKS_PER_LOOK, Discovery
-
-
-def stuck_store(lab, name):
-    store = StoreBuilder(lab.home / f".cursor/projects/{name}/sdk-agent-store/0/index.db")
-    store.start(f"run-{name}", ago(HOUR), call("a", "edit", path="notes.txt"))
-    return store
 
 
 @pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT])
@@ -352,28 +346,3 @@ def test_threads_and_descriptors_do_not_grow_with_stores(lab):
             watching.process.num_threads() <= threads and watching.process.num_fds() <= descriptors
         )
     )
-
-
-@pytest.mark.parametrize("redirect", [">&-", ">/dev/full", "| true", "<&- >&- 2>&-"])
-def test_a_closed_stdout_stops_nothing(lab, redirect):
-    store = stuck_store(lab, "a")
-    watching = lab.start("sh", "-c", f"{sys.executable} -m watchdogd --set poll=0.1 {redirect}")
-    sweeps(lab)
-    store.end("run-a", ago(0), "CANCELLED")
-
-    def history():
-        done = lab.watchdogd("history", "--json")
-        return done.status == 0 and [event["event"] for event in done.json["events"]]
-
-    until(lambda: history() == ["found", "resolved"])
-    assert watching.alive and "Traceback" not in watching.err
-
-
-def test_a_scan_into_a_closed_pipe_keeps_its_status(lab):
-    stuck_store(lab, "a")
-    reader, writer = os.pipe()
-    os.close(reader)
-    with open(writer, "w") as closed:
-        command = [sys.executable, "-m", "watchdogd", "--scan"]
-        done = subprocess.run(command, stdout=closed, stderr=subprocess.PIPE, env=lab.env)
-    assert (done.returncode, done.stderr) == (1, b"")

@@ -3,11 +3,25 @@
 import io
 import json
 import os
+import select
 import sys
+from typing import Any
 
 import click
 
 from watchdogd.core.text import printable
+
+
+class _WaitingFile(io.FileIO):
+    """Waits for room in a full pipe, even if that is non-blocking.
+
+    Node makes it so for all who share it, and `run` shares its streams with the program.
+    """
+
+    def write(self, data: Any, /) -> int:
+        while (written := super().write(data)) is None:
+            select.select([], [self], [])
+        return written
 
 
 def prepare() -> None:
@@ -20,8 +34,10 @@ def prepare() -> None:
         stream = getattr(sys, name)
         if stream is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+        else:
+            file = io.BufferedWriter(_WaitingFile(stream.fileno(), "w", closefd=False))
+            text = io.TextIOWrapper(file, stream.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
 
 
 def write(text: str, *, err: bool = False) -> None:
