@@ -24,6 +24,7 @@ from tests.support import (
     scan,
     scan_until_found,
     stop,
+    stuck_store,
     sweeps,
 )
 
@@ -46,6 +47,15 @@ def test_after_a_crash_a_cancel_lets_the_programs_own_sdk_send_again(lab, sdk, l
     assert (lab.stores(), our_processes(lab)) == (stores, [])
     assert lab.program("finish", sdk, resume=agent).hears("waited") == "finished"
     assert scan(lab, *QUICK, *CANCEL).json["findings"] == []
+
+
+def test_a_scan_does_not_say_that_the_run_it_has_cancelled_is_still_active(lab):
+    stuck_store(lab, "a")
+
+    done = lab.watchdogd("--scan", *CANCEL)
+
+    assert done.status == 0, str(done)
+    assert "1 problem, none left; 1 active run in 1 store when the scan began." in done.out
 
 
 @pytest.mark.parametrize("sdk", [PY, TS])

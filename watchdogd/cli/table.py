@@ -71,7 +71,8 @@ def _summary(scan: Scan) -> Text:
     parts += [f"{left or 'none'} left"] * (left != problems)
     parts += [count(notices, "notice")] * bool(notices)
     active = count(sum(store.active_runs for store in stores), "active run")
-    text = f"{', '.join(parts)}; {active} in {count(len(stores) - unread, 'store')}."
+    when = " when the scan began" * (left != problems)
+    text = f"{', '.join(parts)}; {active} in {count(len(stores) - unread, 'store')}{when}."
     if unread:
         failure = f"{count(unread, 'store')} could not be read."
         text = failure if unread == len(stores) and not findings else f"{failure} Elsewhere: {text}"
