@@ -46,8 +46,8 @@ def starts(lab: Lab) -> Iterator[Figure]:
         stores[number % 2].start(f"run-{number}", time.time() - 300 + 2 * number, text())
     daemon = started_daemon(lab, *FLAT_OUT, *CANCEL_ALL, "--set", "budgets.orphaned=300")
     reader = lab.start(sys.executable, "-c", TIGHT_READER, lab.home / ".cursor/projects")
-    started, failed, last_due = 0, 0, time.time() + 2 * ORPHANS
-    while started < STARTS or time.time() < last_due:
+    started, failed, all_cancelled_by = 0, 0, time.time() + 2 * ORPHANS + 10
+    while started < STARTS or time.time() < all_cancelled_by:
         for program in [lab.program("chatty 0.1", sdk, sdk) for sdk in versions]:
             well = program.status == 0 and program.said[-1] == {"waited": "finished"}
             failed += not well or "locked" in program.out + program.err
@@ -57,7 +57,8 @@ def starts(lab: Lab) -> Iterator[Figure]:
     events = [event["event"] for event in daemon.said]
     actions = Ledger(str(lab.state), writable=False).actions.all()
     yield Figure(f"of {started} starts, those that failed or met a lock", failed, at_most=0)
-    yield Figure("orphans cancelled meanwhile", sum(a.outcome == "done" for a in actions))
+    cancelled = sum(action.outcome == "done" for action in actions)
+    yield Figure("orphans cancelled meanwhile", cancelled, at_least=ORPHANS)
     yield Figure("reads meanwhile by our reader in a tight loop", reader.said[-1]["reads"])
     yield Figure("store errors that the daemon reported", events.count("store_error"), at_most=0)
     stop(daemon)
