@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from fixtures.builder import call, text
 from fixtures.lab import kill
 from tests.support import HOUR, MINUTE, ago, holder, shell_holder, soon
 from watchdogd.core.text import iso
+from watchdogd.stores.discovery import slug
 
 IDLE = 10 * MINUTE
 
@@ -26,6 +28,15 @@ def awaits_build(store, at, run_id="run-1", command="make"):
     """Its last event is 30 seconds after `at`."""
     store.start(run_id, at, call("s", "shell", command=command, timeout=30_000))
     store.add(run_id, at + 30, call("s", "shell", "completed"), text())
+
+
+def command_in(lab, folder, *env_arguments):
+    """It says when it has started, since during an exec its environment reads as empty."""
+    script = """import signal; print('{"ready": true}', flush=True); signal.pause()"""
+    command = ("env", *env_arguments, sys.executable, "-c", script)
+    process = lab.start("sh", "-c", 'cd "$0"; exec "$@"', folder, *command)
+    process.hears("ready")
+    return process
 
 
 def stuck_after(watch, last_activity, *sets):
@@ -170,9 +181,7 @@ def test_after_a_crash_a_shell_holds_the_resend_without_its_environment(
     lab, store, watch, shell, hold
 ):
     folder = lab.workspace() if "workspace" in shell or "other" in shell else "/"
-    hidden = "env -i" * ("hidden" in shell)
-    process = lab.start("sh", "-c", f"cd {folder}; exec {hidden} sleep 600")
-    process.until(lambda: process.runs("sleep"))
+    process = command_in(lab, folder, *["-i"] * ("hidden" in shell))
     noon = process.process.create_time() - (60 if "later" in shell else 1)
     awaits_build(store, noon)
     if "file" in shell or "pid" in shell:
@@ -183,6 +192,29 @@ def test_after_a_crash_a_shell_holds_the_resend_without_its_environment(
     finally:
         process.crash()
     assert watch(action="resend").holds(noon + 99)[1] == ("resend", "dry_run")
+
+
+@pytest.mark.parametrize(
+    ("names", "works_in", "hold"),
+    [
+        ("app", "other", "shell_running"),
+        ("other", "app", "dry_run"),
+        (None, "app", "shell_running"),
+        (None, "other", "dry_run"),
+    ],
+)
+def test_an_agents_shell_is_of_the_workspace_that_it_names_or_else_works_in(
+    lab, store, watch, names, works_in, hold
+):
+    """The login shell with which the SDK starts any program's first command names none."""
+    variables = ["CURSOR_AGENT=1"]
+    if names:
+        project = lab.home / ".cursor/projects" / slug(str(lab.workspace(names)))
+        variables.append(f"AGENT_TRANSCRIPTS={project}/agent-transcripts")
+    process = command_in(lab, lab.workspace(works_in), *variables)
+    awaits_build(store, noon := process.process.create_time() - 1)
+
+    assert watch(action="resend").holds(noon + 99)[1] == ("resend", hold)
 
 
 def test_explain_names_the_evidence_for_the_budget(lab, store):

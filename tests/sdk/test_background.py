@@ -70,7 +70,9 @@ def test_a_run_that_stays_silent_after_its_build_is_cancelled_idle_after_that_en
 
 
 @EVERY_SDK
-@pytest.mark.parametrize("play", ["await-build 600", "long-shell 600", "dev-server stuck-edit"])
+@pytest.mark.parametrize(
+    "play", ["await-build 600", "shell cd / && sleep 600", "dev-server stuck-edit"]
+)
 def test_a_resend_waits_for_a_shell_that_outlived_its_program(lab, sdk, play):
     program = lab.hung(play, sdk)
     until(lambda: program.runs("sleep"))

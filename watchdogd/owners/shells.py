@@ -81,10 +81,13 @@ def _session_of(terminal: Terminal, table: ProcessTable) -> list[Process]:
 
 def _is_shell(process: Process, case: Case) -> bool:
     """Whether an agent in the run's workspace may have started it."""
-    if variables := processes.environment(process.pid):
+    variables = processes.environment(process.pid)
+    if variables and variables.get(processes.AGENT_MARK) != "1":
+        return False
+    if transcripts := variables.get("AGENT_TRANSCRIPTS"):
         project = os.path.join("projects", slug(case.run.workspace), "agent-transcripts")
-        transcripts = variables.get("AGENT_TRANSCRIPTS", project)
-        return variables.get(processes.AGENT_MARK) == "1" and transcripts.endswith(project)
+        return transcripts.endswith(project)
+    # Its variables are hidden, or it is the SDK's login shell, which names no workspace.
     cwd = processes.working_directory(process.pid)
     if cwd is None or not os.path.isabs(case.run.folder) or "\0" in case.run.folder:
         return False
