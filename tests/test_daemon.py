@@ -287,11 +287,12 @@ def test_systemd_hears_of_readiness_sweeps_and_the_stop(lab):
         systemd.bind(f"\0{name}")
         systemd.settimeout(60)
         watching = daemon(lab, "--set", "poll=1h", NOTIFY_SOCKET=f"@{name}", WATCHDOG_USEC="900000")
-        heard = [systemd.recv(999).decode() for _ in range(3)]
+        heard = [systemd.recv(999).decode() for _ in range(2)]
         stop(watching)
         while heard[-1] != "STOPPING=1":
             heard.append(systemd.recv(999).decode())
-    assert heard[:3] == ["READY=1", *["WATCHDOG=1\nSTATUS=1 store, 1 active run, 1 problem"] * 2]
+    # Ready only with a sweep behind it: until then, `status` and `health` see no daemon.
+    assert heard[:2] == ["READY=1\nWATCHDOG=1\nSTATUS=1 store, 1 active run, 1 problem"] * 2
 
 
 def test_metrics_count_what_is_there_and_name_no_run(lab):

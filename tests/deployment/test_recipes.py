@@ -29,7 +29,7 @@ def follow(machine, recipe, name, program, *arguments):
 def test_a_long_lived_server(machine):
     machine.root("systemctl", "start", f"user@{UID}")
     printed = follow(machine, SERVER, "server.py", "chat.py")
-    assert "ok   daemon" in printed and "stuck resend, orphaned cancel" in printed
+    assert "ok   daemon" in printed and "stuck resend, orphaned cancel" in printed, printed
 
     [port] = until(lambda: re.findall(r'"port": (\d+)', machine.journal()), machine.journal)
     assert '"finished"' in machine.user("python", "-c", ASK, port).stdout

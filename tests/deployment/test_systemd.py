@@ -48,7 +48,7 @@ def test_systemd_analyze_has_nothing_to_say_of_any_unit_in_the_wheel(machine):
 @both_scopes
 def test_the_unit_starts_with_no_config_key_or_store_and_cancels_once_told_to(machine, scope):
     unit = Unit(machine, scope).enable()
-    unit.until(lambda: unit.show("StatusText") == "0 stores, 0 active runs, 0 problems")
+    assert unit.show("StatusText") == "0 stores, 0 active runs, 0 problems"
     machine.user("watchdogd", "health")
     pid = unit.show("MainPID")
 
@@ -191,6 +191,23 @@ def test_the_unit_is_restarted_when_its_sweeps_hang_and_not_before(machine, scop
     unit.until(lambda: unit.show("StatusText") == "1 store, 0 active runs, 0 problems")
     assert unit.show("ActiveState") == "active"
     assert unit.show("MainPID") != pid
+
+
+@both_scopes
+def test_the_unit_has_not_started_while_its_first_sweep_hangs(machine, scope):
+    unit = Unit(machine, scope)
+    unit.override("sooner", "TimeoutStartSec=10s", "Restart=no")
+    machine.spawn("blocker", HOME, PYTHON, "-c", BLOCK_A_STORE)
+    blocked = f"{HOME}/.cursor/projects/blocked"
+    unit.until(lambda: machine.user("test", "-d", blocked, check=False).returncode == 0)
+
+    unit.enable(check=False)
+    assert (unit.show("ActiveState"), unit.show("Result")) == ("failed", "timeout")
+    unit.logs("in _sweep")
+
+    machine.root("systemctl", "stop", "blocker")
+    unit.control("start")
+    assert machine.user("watchdogd", "status", check=False).returncode == 0
 
 
 @both_scopes

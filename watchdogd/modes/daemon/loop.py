@@ -91,7 +91,6 @@ class Daemon:
         self._sweeper.answerer.listen(Scope(self._settings, records=True))
         self._timer.repeat(self._poll)
         self._announce(f"watchdogd {__version__} is")
-        systemd.notify("READY=1")
         try:
             while Chore.STOP not in self._due:
                 self._round()
@@ -132,7 +131,6 @@ class Daemon:
             if (not self._files.config_is_changing and self._take(Chore.RELOAD)) or changed:
                 systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
                 self._reload()
-                systemd.notify("READY=1")
             self._files.watch(self._settings.stores)
             self._sweep()
             self._failure = ""
@@ -165,7 +163,8 @@ class Daemon:
             self._metrics.swept(
                 sweep.judgement, sweep.reports, sweep.pauses, sweep.ledger_error, took
             )
-        systemd.notify("WATCHDOG=1", f"STATUS={_status(sweep)}")
+        # A start or a reload is complete only now that the heartbeat shows it to other commands.
+        systemd.notify("READY=1", "WATCHDOG=1", f"STATUS={_status(sweep)}")
 
     def _reload(self) -> None:
         old = self._settings
