@@ -264,6 +264,7 @@ def test_with_report_on_bad_config_it_starts_and_only_reports_until_the_config_i
     watching = daemon(lab, "--config", file, "--report-on-bad-config")
 
     assert hears(watching, "found")["finding"]["actions"] == []
+    sweeps(lab, 0)
     assert "act_aftre" in watching.err and lab.watchdogd("health", "--config", file).status == 0
     file.write_text(file.read_text().replace("aftre", "after"))
     hears_action(watching, "cancel", "act_after")

@@ -33,6 +33,7 @@ def test_a_pause_stops_even_a_worker_that_is_starting_and_outlives_the_daemon(la
     stop(watching)
     watching = daemon(lab, "--action", "cancel", "--idle", "1s")
     assert "it is only slow" in hears_action(watching, "cancel", "paused")["reason"]
+    sweeps(lab, 0)
     assert "cancel held: paused" in says(lab, "status").out
     assert lab.row(program.run_id)["status"] == "RUNNING" and done(lab) == []
 
@@ -60,6 +61,7 @@ def test_a_failed_run_waits_out_a_pause_for_a_deploy(lab):
     watching = keyless_daemon(lab)
     program = lab.program(FAILS)
     hears_action(watching, "resend", "paused")
+    sweeps(lab, 0)
     [run] = says(lab, "status", "--json").json["runs"]
     assert (run["attached"], run["next"]["hold"]) == (True, "paused")
 
