@@ -253,15 +253,22 @@ function askOne(name, question, signal) {
       hangUp();
     };
     signal?.addEventListener("abort", hangUp);
-    socket.setTimeout(PATIENCE, giveUp).write(`${JSON.stringify(question)}\n`);
+    // Counted in ticks, so that time in which the program's own event loop is blocked is not held
+    // against watchdogd.
+    let secondsLeft = PATIENCE / SECOND;
+    const countdown = setInterval(() => {
+      if (--secondsLeft <= 0) giveUp();
+    }, SECOND);
+    socket.write(`${JSON.stringify(question)}\n`);
     readLines(socket, ({ wait }) => {
       if (!(wait > 0)) return giveUp();
       // It must say so again within that many seconds.
       reply = "lost";
-      socket.setTimeout(Math.min(wait * SECOND, 24 * HOUR));
+      secondsLeft = Math.min(wait, (24 * HOUR) / SECOND);
     });
     socket.on("error", () => {});
     socket.on("close", () => {
+      clearInterval(countdown);
       signal?.removeEventListener("abort", hangUp);
       resolve(reply);
     });

@@ -189,3 +189,22 @@ def test_a_cancel_through_a_handle_that_was_looked_up_early_is_final(lab):
     running.popen.send_signal(signal.SIGUSR2)
 
     assert running.hears("waited") == "cancelled"
+
+
+@pytest.mark.needs(TS)
+def test_a_program_that_is_busy_just_as_it_asks_whether_to_wait_still_gets_its_resend(lab):
+    keyless_daemon(lab, idle="10m")
+    body = f"""
+    const {{ subscribe }} = await import("node:diagnostics_channel");
+    let wasBusy = false;
+    // As a tool of another agent would, after the connection and before the question.
+    subscribe("net.client.socket", ({{ socket }}) => process.nextTick(() => {{
+      if (wasBusy || socket._handle?.constructor.name !== "Pipe") return;
+      wasBusy = true;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 7000);
+    }}));
+    const {{ status }} = await Agent.prompt("play: {FAILS}", options);
+    tell({{ status, wasBusy }});
+    """
+    running = program(lab, TS, body)
+    assert running.status == 0 and running.json == {"status": "finished", "wasBusy": True}

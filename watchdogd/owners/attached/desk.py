@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from watchdogd.core.text import HOUR
 from watchdogd.core.waiting import Question
 from watchdogd.owners.attached import sockets
 from watchdogd.owners.attached.records import PROTOCOL, folder_in
@@ -17,6 +18,8 @@ FIRST_WAIT = 15.0
 """For a sweep to come to a new question."""
 MAX_QUESTIONS = 500
 """Each takes a descriptor. Any more are told not to wait."""
+_ASKS_WITHIN = 24 * HOUR
+"""A program's event loop may be blocked between connecting and asking. If it ends, we hear so."""
 
 
 class Desk:
@@ -24,7 +27,8 @@ class Desk:
         """Raises OSError."""
         folder, name = folder_in(state_dir), f"watchdogd-{os.urandom(6).hex()}"
         self._path, self._wake = os.path.join(folder, f"{name}.sock"), wake
-        self._asking: dict[socket.socket, Question] = {}
+        self._asking: dict[socket.socket, Question | None] = {}
+        """None until the question has come."""
         os.makedirs(state_dir, 0o700, exist_ok=True)
         os.makedirs(folder, 0o700, exist_ok=True)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -44,23 +48,28 @@ class Desk:
         return os.path.exists(self._path)
 
     def _receive(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):
             while True:
-                self._take(self._listener.accept()[0])
+                connection = self._listener.accept()[0]
+                self._asking[connection] = None
+                if len(self._asking) > MAX_QUESTIONS:
+                    self.answer(connection, 0.0)
+                else:
+                    threading.Thread(target=self._take, args=[connection], daemon=True).start()
         self.close()
 
     def _take(self, connection: socket.socket) -> None:
-        asked = sockets.read_line(connection, 1.0) or {}
+        asked = sockets.read_line(connection, _ASKS_WITHIN) or {}
         agent_id, run_id = asked.get("agent"), asked.get("run")
         is_understood = asked.get("protocol") == PROTOCOL and isinstance(run_id, str | None)
-        if not is_understood or not isinstance(agent_id, str) or len(self._asking) >= MAX_QUESTIONS:
+        if not is_understood or not isinstance(agent_id, str):
             self.answer(connection, 0.0)
         elif self.answer(connection, FIRST_WAIT):
             self._asking[connection] = Question(agent_id, run_id)
             self._wake()
 
     def questions(self) -> dict[socket.socket, Question]:
-        return self._asking.copy()
+        return {connection: asked for connection, asked in self._asking.copy().items() if asked}
 
     def answer(self, connection: socket.socket, wait: float) -> bool:
         """`wait` is in seconds. Returns whether the program is waiting now."""
@@ -77,7 +86,7 @@ class Desk:
         """Those that wait give another watchdogd a few seconds to take our place."""
         with suppress(OSError):
             os.unlink(self._path)
-        with suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
-        for connection in [self._listener, *self.questions()]:
+        for connection in [self._listener, *self._asking.copy()]:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
             connection.close()

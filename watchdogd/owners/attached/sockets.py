@@ -38,8 +38,8 @@ def write_line(connection: socket.socket, message: Mapping[str, Any]) -> None:
 
 def read_line(connection: socket.socket, seconds: float) -> Message | None:
     """None if no message comes in time."""
-    connection.settimeout(max(seconds, 0.001))
     try:
+        connection.settimeout(max(seconds, 0.001))
         with connection.makefile("rb") as lines:
             message = json.loads(lines.readline(_LONGEST_LINE))
     except (OSError, ValueError):
