@@ -12,7 +12,7 @@ from watchdogd.ledger import Ledger
 from watchdogd.modes.attach import FILE, node_flag
 
 SDKS = (sdks.CURRENT, "ts-1.5.3")
-ROUNDS = 11
+ROUNDS = 41
 POLL = 5
 RESENDING = ("--set", "policy.stuck=resend", "--set", "resend.tools=all")
 

@@ -25,10 +25,31 @@ def test_it_becomes_the_command_and_keeps_the_users_own_node_options(lab):
     assert not (lab.root / "state").exists()
 
 
-def test_neither_a_bad_config_nor_pythons_own_signal_settings_reach_the_command(lab):
+@pytest.mark.parametrize("form", [("attach", "--"), ("attach",)])
+def test_neither_a_bad_config_nor_pythons_own_signal_settings_reach_the_command(lab, form):
     (lab.root / "bad.toml").write_text("[policy")
-    done = lab.watchdogd("attach", "--config", "bad.toml", "sh", "-c", "kill -PIPE $$")
+    done = lab.watchdogd(*form, "sh", "-c", "kill -PIPE $$", WATCHDOGD_CONFIG="bad.toml")
     assert (done.status, done.err) == (-signal.SIGPIPE, "")
+
+
+@pytest.mark.parametrize("form", [("attach", "--"), ("attach",)])
+def test_the_command_gets_the_state_folder_of_the_config_file_and_its_own_options(lab, form):
+    (lab.root / "my.toml").write_text('state_dir = "elsewhere"')
+    show = ("sh", "-c", 'echo "$WATCHDOGD_STATE_DIR" "$@"', "sh", "--help", "--", "--state-dir")
+    done = lab.watchdogd(*form, *show, WATCHDOGD_CONFIG="my.toml")
+    assert (done.status, done.out) == (0, f"{lab.root / 'elsewhere'} --help -- --state-dir\n")
+
+
+def test_with_no_command_it_asks_for_one(lab):
+    done = lab.watchdogd("attach", "--")
+    assert done.status == 2 and "Missing argument 'COMMAND...'" in done.err
+
+
+def test_the_usual_form_does_not_make_the_command_wait_for_click(lab):
+    done = lab.watchdogd("attach", "--", "true", PYTHONPROFILEIMPORTTIME="1")
+    assert done.status == 0
+    imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert "watchdogd.cli.attach" in imported and "click" not in imported
 
 
 @pytest.mark.parametrize(("command", "status"), [("nowhere", 127), ("", 127), ("/etc/passwd", 126)])

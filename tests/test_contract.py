@@ -13,7 +13,7 @@ import pytest
 from fixtures.builder import call, text
 from tests.support import HOUR, RESEND, ROOT, ago, daemon, hears, holder, scan, soon, stop
 from watchdogd import guard
-from watchdogd.cli import main
+from watchdogd.cli.commands.main import main
 from watchdogd.config import schema
 from watchdogd.core.action_log import ActionName, Outcome, Via
 from watchdogd.core.error_classes import ErrorClass

@@ -219,7 +219,7 @@ def test_a_step_of_the_clock_is_noticed_and_cancels_no_live_run(lab, store, step
 
 _FAST_CLOCKS = """
 import time
-from watchdogd.cli import main
+from watchdogd.cli.commands.main import main
 real, start, epoch = time.monotonic, time.monotonic(), time.time()
 time.monotonic = lambda: start + 8 * (real() - start)
 time.time = lambda: epoch + 8 * (real() - start)

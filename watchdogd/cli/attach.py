@@ -2,21 +2,17 @@
 
 import os
 import signal
+from collections.abc import Sequence
+from typing import NoReturn
 
 from watchdogd import config
-from watchdogd.cli import options, streams
 from watchdogd.modes.attach import attached
 
 
-def attach(command: tuple[str, ...]) -> int:
-    """Returns only if the command cannot be run. A mistake in our config does not stop it."""
-    environment = attached(os.environ, config.state_dir(options.flags()))
+def become(command: Sequence[str], flags: config.Flags) -> NoReturn:
+    """Raises OSError or ValueError if it cannot be run. A mistake in our config stops nothing."""
+    environment = attached(os.environ, config.state_dir(flags))
     # Python ignores these for itself, and the command would inherit that.
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(signum, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, environment)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it has no name"
-        streams.say(f"Cannot run {command[0]}: {cause}. Check the command after --.")
-        return 126 if isinstance(error, PermissionError) else 127
+    os.execvpe(command[0], list(command), environment)

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from watchdogd.cli import options
+from watchdogd.cli import options, streams
 from watchdogd.cli.commands.parts import EVEN_IF_HEALTHY, RUN, examples, run_ids
 from watchdogd.cli.options import ACTING, BASIC, shared
 
@@ -158,9 +158,14 @@ def attach(command: tuple[str, ...]) -> None:
     The program then recovers from a hang by itself, with no change to its code. With no watchdogd
     on the same state folder, it runs as it would have.
     """
-    from watchdogd.cli.attach import attach
+    from watchdogd.cli.attach import become
 
-    sys.exit(attach(command))
+    try:
+        become(command, options.flags())
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it has no name"
+        streams.say(f"Cannot run {command[0]}: {cause}. Check the command after --.")
+        sys.exit(126 if isinstance(error, PermissionError) else 127)
 
 
 COMMANDS = (cancel, resend, nudge, pause, unpause, run, attach)
