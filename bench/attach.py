@@ -1,10 +1,11 @@
 """An attached program, against the same program unattached."""
 
+import os
 import statistics
 import time
 from collections.abc import Iterator
 
-from bench.contention import paired, streaming_time
+from bench.contention import paired
 from bench.measure import WATCHDOGD, Figure, cpu_seconds, median_seconds, started_daemon, stop
 from fixtures import sdks
 from fixtures.lab import Lab, until
@@ -13,6 +14,7 @@ from watchdogd.modes.attach import FILE, node_flag
 
 SDKS = (sdks.CURRENT, "ts-1.5.3")
 ROUNDS = 41
+PROGRAM_PAIRS, BURSTS, BURST_SIZE = 20, 20, 1000
 POLL = 5
 RESENDING = ("--set", "policy.stuck=resend", "--set", "resend.tools=all")
 
@@ -43,13 +45,48 @@ def _start_up(lab: Lab, sdk: str) -> Iterator[Figure]:
     yield Figure(f"{sdk}: times that, by `watchdogd attach`", by_command / bare, at_most=1.1)
 
 
-def _streaming(lab: Lab, sdk: str) -> Iterator[Figure]:
-    def seconds(attached: bool) -> float:
-        _set_attached(lab, attached)
-        return streaming_time(lab, "flood 3000", sdk)[0]
+class _StreamingProgram:
+    """A program in one long run, which is sent a burst of text on demand."""
 
-    _, ratio = paired(seconds)
-    yield Figure(f"{sdk}: times as long to stream flat out", ratio, at_most=1.05)
+    def __init__(self, lab: Lab, sdk: str, name: str, attached: bool) -> None:
+        _set_attached(lab, attached)
+        os.mkfifo(pipe := lab.root / f"{name}.pipe")
+        self._pipe = os.open(pipe, os.O_RDWR)
+        self._program = lab.program(f"bursts {pipe}", sdk, name)
+        self._sent = 0
+        self.burst()  # This one waits for the program to start.
+
+    def burst(self) -> float:
+        """Seconds until the program has printed the last piece."""
+        began = time.monotonic()
+        os.write(self._pipe, f"{BURST_SIZE}\n".encode())
+        self._sent += BURST_SIZE
+        self._program.until(lambda: self._program.out.count('"assistant"') == self._sent)
+        return self._program.last_line_at - began
+
+    def finish(self) -> None:
+        os.close(self._pipe)
+        if self._program.status != 0:
+            raise RuntimeError(str(self._program))
+
+
+def _streaming(lab: Lab, sdk: str) -> Iterator[Figure]:
+    """The machine's speed drifts by more than the target, so two programs take short turns."""
+
+    def ratio(pair: int) -> float:
+        programs = {
+            attached: _StreamingProgram(lab, sdk, f"{sdk}-{pair}-{attached}", attached)
+            for attached in (False, True)
+        }
+        _, times = paired(lambda attached: programs[attached].burst(), BURSTS)
+        for program in programs.values():
+            program.finish()
+        return times
+
+    ratios = [ratio(pair) for pair in range(PROGRAM_PAIRS)]
+    error = statistics.stdev(ratios) / len(ratios) ** 0.5
+    yield Figure(f"{sdk}: times as long to stream flat out", statistics.mean(ratios), at_most=1.05)
+    yield Figure(f"{sdk}: the standard error of that, in %", error * 100)
 
 
 def _waiting(lab: Lab, sdk: str) -> Iterator[Figure]:
