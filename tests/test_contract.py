@@ -117,7 +117,9 @@ def test_the_json_has_every_name_of_the_contract(lab, store):
 
 def test_the_manual_has_every_name_of_the_contract():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    leaves = {re.split("[. ]", name)[-1] for names in CONTRACT.values() for name in names}
+    # The protocol is between our own files, and no user has to know it.
+    names = (name for part in CONTRACT.keys() - {"protocol"} for name in CONTRACT[part])
+    leaves = {re.split("[. ]", name)[-1] for name in names}
     assert {leaf for leaf in leaves if leaf not in manual} == set()
 
 

@@ -170,7 +170,7 @@ def test_a_program_that_also_uses_the_released_guard_gets_one_resend(lab, sdk, p
     watching = keyless_daemon(lab, "--set", "resend.backoff=3s")
     lab.backend.default_play = "chatty 3"
 
-    program = lab.program(play, sdk, use="send", released_guard=True)
+    program = lab.program(play, sdk, use="send", release="release1")
 
     assert program.hears("waited") == "finished" and program.status == 0, str(program)
     assert len(lab.turns(program.hears("agent"))) == 2 and done(lab).count(RESEND) == 1
