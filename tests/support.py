@@ -14,7 +14,7 @@ from fixtures import sdks
 from fixtures.builder import StoreBuilder, call
 from fixtures.lab import API_KEY, until
 from watchdogd import config
-from watchdogd.core.report_json import event_json, finding_json, parse_finding
+from watchdogd.core.telling.report_json import event_json, finding_json, parse_finding
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 from watchdogd.owners.processes import WORKER_MARK

@@ -49,7 +49,7 @@ def test_the_usual_form_does_not_make_the_command_wait_for_click(lab):
     done = lab.watchdogd("attach", "--", "true", PYTHONPROFILEIMPORTTIME="1")
     assert done.status == 0
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
-    assert "watchdogd.cli.attach" in imported and "click" not in imported
+    assert "watchdogd.cli.acting.attach" in imported and "click" not in imported
 
 
 @pytest.mark.parametrize(("command", "status"), [("nowhere", 127), ("", 127), ("/etc/passwd", 126)])

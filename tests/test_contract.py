@@ -15,12 +15,12 @@ from tests.support import HOUR, RESEND, ROOT, ago, daemon, hears, holder, scan, 
 from watchdogd import guard
 from watchdogd.cli.commands.main import main
 from watchdogd.config import schema
-from watchdogd.core.action_log import ActionName, Outcome, Via
-from watchdogd.core.error_classes import ErrorClass
-from watchdogd.core.findings import Cause, Kind, Level
-from watchdogd.core.holds import HoldCode
-from watchdogd.core.owners import Owner
-from watchdogd.core.reports import Resolution, Sequel
+from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.facts.action_log import ActionName, Outcome, Via
+from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.error_classes import ErrorClass
+from watchdogd.core.judging.findings import Cause, Kind, Level
+from watchdogd.core.telling.reports import Resolution, Sequel
 from watchdogd.tell.metrics import Metrics
 from watchdogd.tools.report.incidents import Ending, Trouble
 

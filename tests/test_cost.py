@@ -6,7 +6,7 @@ import pytest
 
 from fixtures.builder import call, text
 from tests.support import HOUR, ago, intend, scan, soon
-from watchdogd.core.action_log import Action, ActionName, Outcome
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.ledger import Ledger
 from watchdogd.stores.source import Interest
 from watchdogd.stores.sqlite import SqliteSource

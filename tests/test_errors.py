@@ -4,7 +4,7 @@ import pytest
 
 from fixtures.builder import text
 from tests.support import MINUTE, soon
-from watchdogd.core.backoff import capacity_backoff
+from watchdogd.core.deciding.backoff import capacity_backoff
 from watchdogd.core.settings import Resend
 
 CLASSES = {

@@ -7,9 +7,9 @@ import pytest
 
 from fixtures.builder import call, text
 from tests.support import HOUR, MINUTE, holder, intend, soon
-from watchdogd.core.action_log import Action, ActionName, Outcome
-from watchdogd.core.backoff import backoff
 from watchdogd.core.clock import StepDetector
+from watchdogd.core.deciding.backoff import backoff
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.core.settings import Resend
 from watchdogd.ledger import Ledger
 

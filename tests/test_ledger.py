@@ -25,7 +25,7 @@ from tests.support import (
     scan,
     stop,
 )
-from watchdogd.core.action_log import Action, ActionName
+from watchdogd.core.facts.action_log import Action, ActionName
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.file import FORMATS
 from watchdogd.ledger.migrations import migrations

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from fixtures.builder import call, payload, step, text
 from tests.support import HOUR, MINUTE, ago, holder, intend, scan, shell_holder, soon
-from watchdogd.core.action_log import Action, ActionName, Outcome
-from watchdogd.core.repetition import REMEMBERED_STEPS
-from watchdogd.core.trace import Trace
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
+from watchdogd.core.facts.repetition import REMEMBERED_STEPS
+from watchdogd.core.facts.trace import Trace
 from watchdogd.ledger import Ledger
 from watchdogd.stores import payloads
 

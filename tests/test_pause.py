@@ -3,7 +3,7 @@ import urllib.request
 
 from fixtures.builder import text
 from tests.support import HOUR, MINUTE, ago, daemon, intend, says, soon, sweeps
-from watchdogd.core.action_log import Action, ActionName, Outcome
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.ledger import Ledger
 
 

@@ -12,8 +12,8 @@ from watchdogd import config
 from watchdogd.actions.resend import started
 from watchdogd.config import schema
 from watchdogd.core.errors import ConfigError
+from watchdogd.core.facts.trace import Trace
 from watchdogd.core.text import iso
-from watchdogd.core.trace import Trace
 from watchdogd.ledger import Ledger
 from watchdogd.stores import payloads
 from watchdogd.stores.source import Interest, of_history

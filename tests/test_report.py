@@ -7,7 +7,7 @@ import pytest
 
 from fixtures.builder import call, step, text
 from tests.support import HOUR, MINUTE, ago, holder, intend, says, soon
-from watchdogd.core.action_log import Action, ActionName, Outcome
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.ledger import Ledger
 
 

@@ -28,7 +28,7 @@ from tests.support import (
     sweeps,
 )
 from watchdogd import guard
-from watchdogd.core.error_classes import MARKERS
+from watchdogd.core.judging.error_classes import MARKERS
 
 EVERY_KIND = pytest.mark.parametrize(
     ("sdk", "how"),

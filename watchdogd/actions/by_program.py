@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from watchdogd.actions import cancel, resend, results
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName, Outcome, Result
-from watchdogd.core.attachment import Presence, State
-from watchdogd.core.model import Run, Status, Store
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.facts.attachment import Presence, State
+from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.text import scrub, short, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached import sockets

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from watchdogd.actions import bridge, results
 from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
-from watchdogd.core.action_log import Action, ActionName, Outcome, Result
-from watchdogd.core.model import STOPPED, Run, Status, Store
-from watchdogd.core.owners import Owner
-from watchdogd.core.rules.cancelled import LET_GO_WITHIN
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.facts.model import STOPPED, Run, Status, Store
+from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.rules.cancelled import LET_GO_WITHIN
 from watchdogd.owners.holders import Owners
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from watchdogd.core.owners import Process
+from watchdogd.core.facts.owners import Process
 from watchdogd.owners import processes
 
 GRACE = 3.0

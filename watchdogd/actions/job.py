@@ -9,11 +9,11 @@ from types import FrameType
 
 from watchdogd.actions import results
 from watchdogd.actions.order import Assignment, Order
-from watchdogd.core.action_log import Outcome, Result
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Evidence, Owner
-from watchdogd.core.rules.loops import is_same_loop
+from watchdogd.core.facts.action_log import Outcome, Result
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.owners import Evidence, Owner
+from watchdogd.core.judging.rules.loops import is_same_loop
 from watchdogd.core.text import scrub, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action
-from watchdogd.core.attachment import Recorded
-from watchdogd.core.owners import Evidence, Program
+from watchdogd.core.facts.action_log import Action
+from watchdogd.core.facts.attachment import Recorded
+from watchdogd.core.facts.owners import Evidence, Program
 from watchdogd.core.settings import RunSettings
 
 

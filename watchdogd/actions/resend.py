@@ -13,9 +13,9 @@ from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
 from watchdogd.actions.order import Order
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, Outcome, Result
 from watchdogd.core.errors import LedgerError, StoreError
-from watchdogd.core.model import STOPPED, Run, Store
+from watchdogd.core.facts.action_log import Action, Outcome, Result
+from watchdogd.core.facts.model import STOPPED, Run, Store
 from watchdogd.core.text import short, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from watchdogd.core.action_log import LONGEST_RESULT, Action, ActionName, Outcome, Result
-from watchdogd.core.findings import Case
-from watchdogd.core.model import Run
+from watchdogd.core.facts.action_log import LONGEST_RESULT, Action, ActionName, Outcome, Result
+from watchdogd.core.facts.model import Run
+from watchdogd.core.judging.findings import Case
 from watchdogd.core.text import scrub
 
 

@@ -7,8 +7,8 @@ from watchdogd.actions import home, results
 from watchdogd.actions.ending import end_leftovers
 from watchdogd.actions.table import handler_of
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, Outcome, Result
-from watchdogd.core.model import Store
+from watchdogd.core.facts.action_log import Action, Outcome, Result
+from watchdogd.core.facts.model import Store
 from watchdogd.ledger import Ledger, claims
 from watchdogd.stores.fleet import source_at
 from watchdogd.stores.source import Interest

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from watchdogd.actions import by_program, cancel, resend, terminate
 from watchdogd.actions.job import Batch
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName, Result, Via
-from watchdogd.core.model import Store
+from watchdogd.core.facts.action_log import Action, ActionName, Result, Via
+from watchdogd.core.facts.model import Store
 from watchdogd.ledger import Ledger
 
 

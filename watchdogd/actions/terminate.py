@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from watchdogd.actions import results
 from watchdogd.actions.ending import end
 from watchdogd.actions.job import Batch, CalledOff, Job
-from watchdogd.core.action_log import Action, ActionName, Outcome, Result
-from watchdogd.core.model import Store
-from watchdogd.core.owners import Process, Program
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.facts.model import Store
+from watchdogd.core.facts.owners import Process, Program
 from watchdogd.core.text import count, short
 from watchdogd.owners import processes
 from watchdogd.owners.processes import PROGRAM_MARK, ProcessTable

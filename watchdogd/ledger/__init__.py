@@ -1,6 +1,6 @@
 """Our own record of findings and actions. Whatever cannot be done raises LedgerError."""
 
-from watchdogd.core.pauses import pause_on
+from watchdogd.core.facts.pauses import pause_on
 from watchdogd.ledger.actions import Actions
 from watchdogd.ledger.file import LedgerFile
 from watchdogd.ledger.findings import Findings

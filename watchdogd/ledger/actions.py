@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchdogd.core.action_log import Action, ActionLog, ActionName, Outcome, Result, Via
-from watchdogd.core.report_json import finding_json, parse_finding
-from watchdogd.core.reports import FindingReport
+from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Outcome, Result, Via
+from watchdogd.core.telling.report_json import finding_json, parse_finding
+from watchdogd.core.telling.reports import FindingReport
 from watchdogd.ledger.file import ANY_OF, LedgerFile, Row
 
 UNFINISHED = (

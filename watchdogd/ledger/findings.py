@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection
 
-from watchdogd.core.lifecycle import Standing
-from watchdogd.core.report_json import event_json, finding_json, parse_event, parse_finding
-from watchdogd.core.reports import Announcement, FindingReport
+from watchdogd.core.telling.lifecycle import Standing
+from watchdogd.core.telling.report_json import event_json, finding_json, parse_event, parse_finding
+from watchdogd.core.telling.reports import Announcement, FindingReport
 from watchdogd.ledger.file import ANY_OF, LedgerFile
 
 NO_RUN = ""

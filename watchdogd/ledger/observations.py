@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 
-from watchdogd.core.owners import Sighting
+from watchdogd.core.facts.owners import Sighting
 from watchdogd.ledger.file import ANY_OF, LedgerFile
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from watchdogd.core.report_json import event_json, parse_event
-from watchdogd.core.reports import Announcement
+from watchdogd.core.telling.report_json import event_json, parse_event
+from watchdogd.core.telling.reports import Announcement
 from watchdogd.ledger.file import LedgerFile
 
 TRIES_IN_A_ROW = 2

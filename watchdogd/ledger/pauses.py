@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from watchdogd.core.pauses import Pause
+from watchdogd.core.facts.pauses import Pause
 from watchdogd.ledger.file import LedgerFile
 
 _EVERYTHING = ""

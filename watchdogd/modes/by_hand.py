@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from watchdogd import config
 from watchdogd.config.settings import Settings
-from watchdogd.core import plan
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.core.deciding import plan
+from watchdogd.core.deciding.plan import Request
 from watchdogd.core.errors import ConfigError, UsageError
-from watchdogd.core.findings import Case, Finding, Kind
-from watchdogd.core.owners import Sighting
-from watchdogd.core.plan import Request
+from watchdogd.core.facts.action_log import ActionName, Outcome
+from watchdogd.core.facts.owners import Sighting
+from watchdogd.core.judging.findings import Case, Finding, Kind
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.owners.attached.programs import Programs

@@ -4,8 +4,8 @@ import time
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action
-from watchdogd.core.pauses import Pause
+from watchdogd.core.facts.action_log import Action
+from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.text import scrub
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.records import fleet_of

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from watchdogd.core.action_log import Action, Outcome, Via
-from watchdogd.core.findings import Kind
-from watchdogd.core.holds import Hold, HoldCode
-from watchdogd.core.model import Status
-from watchdogd.core.reports import FindingReport, RunReport, report_action, report_run
-from watchdogd.core.undone import is_undone
+from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.facts.action_log import Action, Outcome, Via
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.findings import Kind
+from watchdogd.core.judging.undone import is_undone
+from watchdogd.core.telling.reports import FindingReport, RunReport, report_action, report_run
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper

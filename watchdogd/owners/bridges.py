@@ -4,7 +4,7 @@ import glob
 import os
 from contextlib import suppress
 
-from watchdogd.core.owners import Process
+from watchdogd.core.facts.owners import Process
 from watchdogd.owners import processes
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Evidence, Holders, Owner, corroborated, weigh
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.owners import Evidence, Holders, Owner, corroborated, weigh
 from watchdogd.owners import bridges, locks, processes
 from watchdogd.owners.processes import FileId, Writers
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from watchdogd.core.owners import Process
+from watchdogd.core.facts.owners import Process
 
 LINUX = sys.platform == "linux"
 WORKER_MARK = "_WATCHDOGD_WORKER"

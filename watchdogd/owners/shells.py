@@ -3,9 +3,8 @@
 import os
 from itertools import chain
 
-from watchdogd.core.findings import Case
-from watchdogd.core.owners import Process
-from watchdogd.core.shells import (
+from watchdogd.core.facts.owners import Process
+from watchdogd.core.facts.shells import (
     CLOCKS_DIFFER_BY,
     Shells,
     Terminal,
@@ -14,6 +13,7 @@ from watchdogd.core.shells import (
     terminals_of,
     weigh_shells,
 )
+from watchdogd.core.judging.findings import Case
 from watchdogd.owners import processes
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.stores.discovery import slug

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from watchdogd.core.model import Run, Status, Store
-from watchdogd.core.owners import Process, Program, Work, may_have_driven
+from watchdogd.core.facts.model import Run, Status, Store
+from watchdogd.core.facts.owners import Process, Program, Work, may_have_driven
 from watchdogd.owners import processes
 from watchdogd.owners.holders import checkpoints_of, open_checkpoints
 from watchdogd.owners.processes import FileId

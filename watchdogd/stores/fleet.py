@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from watchdogd.core.errors import NoSuchRun, StoreError, UsageError, WatchdogError
-from watchdogd.core.model import Store
+from watchdogd.core.facts.model import Store
 from watchdogd.core.text import named, printable, scrub, span
 from watchdogd.stores.discovery import INDEX, Discovery
 from watchdogd.stores.payloads import agent_name, moment

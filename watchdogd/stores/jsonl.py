@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Abilities
-from watchdogd.core.trace import Event, EventKind, Trace
+from watchdogd.core.facts.model import Abilities
+from watchdogd.core.facts.trace import Event, EventKind, Trace
 from watchdogd.stores import payloads
 from watchdogd.stores.source import LAST_FEW, Reading, Row, Source, explained, signature
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from watchdogd.core import tools
-from watchdogd.core.model import ENDED, RecordedOwner
+from watchdogd.core.facts.model import ENDED, RecordedOwner
+from watchdogd.core.facts.trace import Event, EventKind
 from watchdogd.core.text import well_formed
-from watchdogd.core.trace import Event, EventKind
 from watchdogd.stores.gists import gist
 
 MAX_BYTES = 128 << 20

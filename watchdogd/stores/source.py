@@ -10,9 +10,9 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import ENDED, Abilities, RecordedOwner, Run, Status, Store
+from watchdogd.core.facts.model import ENDED, Abilities, RecordedOwner, Run, Status, Store
+from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.core.text import count
-from watchdogd.core.trace import Event, Trace
 from watchdogd.stores import ONE_AT_A_TIME
 from watchdogd.stores.payloads import agent_name, moment, string, tokens
 

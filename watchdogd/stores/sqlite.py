@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.trace import Event, Trace
+from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.stores import connection, payloads
 from watchdogd.stores.connection import Snapshot
 from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source, is_agent

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import ENDED, STOPPED, Status
-from watchdogd.core.trace import OUTPUT, Event, EventKind, Trace, outline
+from watchdogd.core.facts.model import ENDED, STOPPED, Status
+from watchdogd.core.facts.trace import OUTPUT, Event, EventKind, Trace, outline
 from watchdogd.stores import payloads
 from watchdogd.stores.connection import Snapshot
 from watchdogd.stores.source import LAST_FEW, Reading, Row

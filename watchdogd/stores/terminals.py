@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 
-from watchdogd.core.shells import Terminal
+from watchdogd.core.facts.shells import Terminal
 from watchdogd.core.text import LONGEST_TEXT
 from watchdogd.core.tools import summary
 from watchdogd.stores import payloads

@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING
 from watchdogd.actions import results
 from watchdogd.actions.order import Assignment, Order
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action, ActionName, Via
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.deciding.plan import Request
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.findings import Finding, Kind
-from watchdogd.core.gate import Decision
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.plan import Request
-from watchdogd.core.reports import FindingReport, quoted_cycle, report_finding, report_outage
+from watchdogd.core.facts.action_log import Action, ActionName, Via
+from watchdogd.core.judging.findings import Finding, Kind
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.telling.reports import (
+    FindingReport,
+    quoted_cycle,
+    report_finding,
+    report_outage,
+)
 from watchdogd.ledger import Ledger, claims
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope

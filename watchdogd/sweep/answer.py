@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from watchdogd.core.action_log import ActionLog
-from watchdogd.core.gate import Decision
-from watchdogd.core.judgement import Judgement
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.facts.action_log import ActionLog
+from watchdogd.core.judging.judgement import Judgement
 from watchdogd.sweep.scope import Scope
 
 if TYPE_CHECKING:
     from socket import socket
 
-    from watchdogd.core.waiting import Question
+    from watchdogd.core.deciding.waiting import Question
     from watchdogd.owners.attached.desk import Desk
 
 _SLOWEST_SWEEP = 30.0
@@ -42,7 +42,7 @@ class Answerer:
     ) -> None:
         if self._desk is None:
             return
-        from watchdogd.core.waiting import should_wait
+        from watchdogd.core.deciding.waiting import should_wait
 
         for connection, question in self._questions.items():
             if (waits := should_wait(question, judgement, decisions, log)) is not None:

@@ -3,14 +3,14 @@
 import os
 from collections import Counter
 
-from watchdogd.core import plan
-from watchdogd.core.action_log import ActionName, Via
-from watchdogd.core.findings import Finding, Kind
-from watchdogd.core.gate import Decision, gate
-from watchdogd.core.gate.inputs import Facts, Situation
-from watchdogd.core.holds import HoldCode
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.plan import Request
+from watchdogd.core.deciding import plan
+from watchdogd.core.deciding.gate import Decision, gate
+from watchdogd.core.deciding.gate.inputs import Facts, Situation
+from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.deciding.plan import Request
+from watchdogd.core.facts.action_log import ActionName, Via
+from watchdogd.core.judging.findings import Finding, Kind
+from watchdogd.core.judging.judgement import Judgement
 from watchdogd.ledger import claims
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.owners.shells import surviving_shell

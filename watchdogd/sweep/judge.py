@@ -2,13 +2,13 @@
 
 from functools import cache
 
-from watchdogd.core import rules
-from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import Status
-from watchdogd.core.outage import failed_in_outages, find_outage
-from watchdogd.core.owners import UNOBSERVED
-from watchdogd.core.plan import Request
+from watchdogd.core.deciding.plan import Request
+from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.owners import UNOBSERVED
+from watchdogd.core.judging import rules
+from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.judging.outage import failed_in_outages, find_outage
 from watchdogd.owners.attached.programs import Attached
 from watchdogd.sweep.observe import Observer
 from watchdogd.sweep.read import Snapshot

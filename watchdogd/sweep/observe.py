@@ -2,10 +2,8 @@
 
 import math
 
-from watchdogd.core import rules
-from watchdogd.core.attachment import State, with_attachment
-from watchdogd.core.findings import Case
-from watchdogd.core.owners import (
+from watchdogd.core.facts.attachment import State, with_attachment
+from watchdogd.core.facts.owners import (
     Evidence,
     Owner,
     Process,
@@ -14,9 +12,11 @@ from watchdogd.core.owners import (
     with_own_actions,
     with_sighting,
 )
-from watchdogd.core.rules.loops import looping
-from watchdogd.core.rules.stuck import stuck
-from watchdogd.core.shells import Shells
+from watchdogd.core.facts.shells import Shells
+from watchdogd.core.judging import rules
+from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.rules.loops import looping
+from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.owners import bridges
 from watchdogd.owners.holders import Owners
 from watchdogd.owners.shells import observe_shells

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from watchdogd.core.action_log import ActionLog, Via
-from watchdogd.core.attachment import State
-from watchdogd.core.gate.pacing import CAP_WINDOW
-from watchdogd.core.gate.safety import RECOVERY
-from watchdogd.core.lifecycle import Standing
-from watchdogd.core.model import Run, Store
-from watchdogd.core.pauses import Pause
-from watchdogd.core.reports import FindingReport
+from watchdogd.core.deciding.gate.pacing import CAP_WINDOW
+from watchdogd.core.deciding.gate.safety import RECOVERY
+from watchdogd.core.facts.action_log import ActionLog, Via
+from watchdogd.core.facts.attachment import State
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.pauses import Pause
+from watchdogd.core.telling.lifecycle import Standing
+from watchdogd.core.telling.reports import FindingReport
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.owners.attached.programs import Attached, Programs

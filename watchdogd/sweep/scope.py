@@ -6,11 +6,11 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.attachment import Attachment
-from watchdogd.core.findings import Finding
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import Run, Store
-from watchdogd.core.plan import Request
+from watchdogd.core.deciding.plan import Request
+from watchdogd.core.facts.attachment import Attachment
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.judging.findings import Finding
+from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.text import is_under
 
 

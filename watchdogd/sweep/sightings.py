@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from watchdogd.core.action_log import ActionLog
-from watchdogd.core.findings import Case
-from watchdogd.core.model import Run
-from watchdogd.core.owners import Sighting
+from watchdogd.core.facts.action_log import ActionLog
+from watchdogd.core.facts.model import Run
+from watchdogd.core.facts.owners import Sighting
+from watchdogd.core.judging.findings import Case
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 

@@ -8,15 +8,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Action
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.deciding.gate.inputs import Situation
+from watchdogd.core.deciding.holds import Hold
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.gate import Decision
-from watchdogd.core.gate.inputs import Situation
-from watchdogd.core.holds import Hold
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.lifecycle import Moment, Standing
-from watchdogd.core.pauses import Pause
-from watchdogd.core.reports import FindingReport, report_all
+from watchdogd.core.facts.action_log import Action
+from watchdogd.core.facts.pauses import Pause
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.telling.lifecycle import Moment, Standing
+from watchdogd.core.telling.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.sweep.act import Actor

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from watchdogd.core import lifecycle
-from watchdogd.core.action_log import Action
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.lifecycle import Moment, Standing
-from watchdogd.core.model import Status
-from watchdogd.core.reports import Announcement, Change, UnreadableStore
+from watchdogd.core.facts.action_log import Action
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.telling import lifecycle
+from watchdogd.core.telling.lifecycle import Moment, Standing
+from watchdogd.core.telling.reports import Announcement, Change, UnreadableStore
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.tell.outlets import Outlets

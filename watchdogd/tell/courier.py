@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.reports import Announcement
+from watchdogd.core.telling.reports import Announcement
 from watchdogd.core.text import count, span
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.outbox import Owed

@@ -10,14 +10,14 @@ from socketserver import TCPServer
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
-from watchdogd.core.action_log import ActionName, Outcome
 from watchdogd.core.errors import UsageError
-from watchdogd.core.findings import Kind, Level
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import ENDED, Status
-from watchdogd.core.pauses import Pause
-from watchdogd.core.reports import Announcement, FindingReport, UnreadableStore
-from watchdogd.core.rules import RULES
+from watchdogd.core.facts.action_log import ActionName, Outcome
+from watchdogd.core.facts.model import ENDED, Status
+from watchdogd.core.facts.pauses import Pause
+from watchdogd.core.judging.findings import Kind, Level
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.judging.rules import RULES
+from watchdogd.core.telling.reports import Announcement, FindingReport, UnreadableStore
 
 _SERIES = [
     *((rule.kind, level) for rule in RULES.values() for level in rule.levels),

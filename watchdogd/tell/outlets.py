@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.reports import Announcement, UnreadableStore
+from watchdogd.core.telling.reports import Announcement, UnreadableStore
 
 if TYPE_CHECKING:
     from watchdogd.tell.courier import Courier

@@ -12,11 +12,11 @@ from functools import partial
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Outcome
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.model import Status
-from watchdogd.core.report_json import event_json
-from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement, Change, Resolution, Sequel
+from watchdogd.core.facts.action_log import Outcome
+from watchdogd.core.facts.model import Status
+from watchdogd.core.telling.report_json import event_json
+from watchdogd.core.telling.reports import CYCLE_FOLLOWS, Announcement, Change, Resolution, Sequel
 from watchdogd.core.text import iso, named, printable
 
 HOOK_TIMEOUT = 30.0

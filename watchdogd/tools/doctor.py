@@ -10,9 +10,9 @@ from watchdogd import config
 from watchdogd.actions.probe import probe
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError, LedgerError, StoreError
-from watchdogd.core.model import Status
-from watchdogd.core.owners import Owner
-from watchdogd.core.rules.advice import remedy
+from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.rules.advice import remedy
 from watchdogd.core.text import count, scrub, short
 from watchdogd.ledger import Ledger
 from watchdogd.owners import locks, processes

@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import ActionName
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import StoreError
-from watchdogd.core.findings import Case, Kind
-from watchdogd.core.gate import Decision
-from watchdogd.core.holds import HoldCode
-from watchdogd.core.reports import FindingReport
-from watchdogd.core.rules.runaway import runaway
-from watchdogd.core.rules.stuck import stuck
-from watchdogd.core.timeline import Timeline, timeline
+from watchdogd.core.facts.action_log import ActionName
+from watchdogd.core.facts.timeline import Timeline, timeline
+from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.judging.rules.runaway import runaway
+from watchdogd.core.judging.rules.stuck import stuck
+from watchdogd.core.telling.reports import FindingReport
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.source import Source, of_history
 from watchdogd.sweep.decide import decide

@@ -4,7 +4,7 @@ import time
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import NoSuchRun, UsageError
-from watchdogd.core.reports import Announcement
+from watchdogd.core.telling.reports import Announcement
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.findings import NO_RUN
 from watchdogd.owners.attached.records import fleet_of

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import ActionLog
-from watchdogd.core.budgets import Budget
-from watchdogd.core.findings import Case
-from watchdogd.core.model import Run, Status, Store
-from watchdogd.core.owners import Evidence, Owner
-from watchdogd.core.rules import loops
-from watchdogd.core.rules.runaway import past_ceiling
-from watchdogd.core.rules.stuck import stuck
-from watchdogd.core.shells import Shells, Terminal, terminals_of, weigh_shells
+from watchdogd.core.facts.action_log import ActionLog
+from watchdogd.core.facts.model import Run, Status, Store
+from watchdogd.core.facts.owners import Evidence, Owner
+from watchdogd.core.facts.shells import Shells, Terminal, terminals_of, weigh_shells
+from watchdogd.core.facts.trace import Event, EventKind, Trace
+from watchdogd.core.judging.budgets import Budget
+from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.rules import loops
+from watchdogd.core.judging.rules.runaway import past_ceiling
+from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.core.text import MINUTE
-from watchdogd.core.trace import Event, EventKind, Trace
 
 MARGIN = 1.5
 ENOUGH_RUNS = 20

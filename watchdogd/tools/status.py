@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from watchdogd import config
-from watchdogd.core.findings import Case, Kind
-from watchdogd.core.gate import Decision
-from watchdogd.core.holds import HoldCode
-from watchdogd.core.model import Status
-from watchdogd.core.reports import FindingReport, name_of
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.telling.reports import FindingReport, name_of
 from watchdogd.core.text import scrub, span
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper

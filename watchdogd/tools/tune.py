@@ -10,9 +10,9 @@ from functools import cache
 from itertools import islice
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Status
+from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.trace import Trace
 from watchdogd.core.text import MINUTE
-from watchdogd.core.trace import Trace
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.source import Source, of_history
 from watchdogd.stores.terminals import read_terminals

@@ -4,9 +4,10 @@ import sys
 
 import click
 
-from watchdogd.cli import options, streams
+from watchdogd.cli import options
 from watchdogd.cli.commands.parts import EVEN_IF_HEALTHY, RUN, examples, run_ids
 from watchdogd.cli.options import ACTING, BASIC, shared
+from watchdogd.cli.output import streams
 
 
 @click.command(epilog=examples("watchdogd cancel 3f2a", "watchdogd cancel 3f2a --even-if-healthy"))
@@ -15,7 +16,7 @@ from watchdogd.cli.options import ACTING, BASIC, shared
 @shared("stores", "idle", "dry_run", *BASIC)
 def cancel(run: str, even_if_healthy: bool) -> None:
     """Cancel one run, which frees its agent. The daemon never resends it."""
-    from watchdogd.cli.sweeping import act_by_hand
+    from watchdogd.cli.acting.sweeping import act_by_hand
 
     sys.exit(act_by_hand("cancel", run, even_if_healthy))
 
@@ -48,7 +49,7 @@ def resend(
     An attached program sends again itself. Otherwise we do, and wait for the run to end; that
     needs an API key, and resend.tools unless the program was attached.
     """
-    from watchdogd.cli.sweeping import act_by_hand
+    from watchdogd.cli.acting.sweeping import act_by_hand
 
     sys.exit(
         act_by_hand(
@@ -73,7 +74,7 @@ def nudge(run: str, text: str | None) -> None:
 
     Without TEXT, a looping run is told what it is repeating, and asked to change course.
     """
-    from watchdogd.cli.sweeping import act_by_hand
+    from watchdogd.cli.acting.sweeping import act_by_hand
 
     sys.exit(act_by_hand("nudge", run, even_if_healthy=True, text=text and text.strip()))
 
@@ -97,7 +98,7 @@ def pause(run: str | None, seconds: float | None, reason: str) -> None:
     The runs go on, findings are still reported, and your own commands still act. It binds every
     watchdogd with this state folder, and needs no daemon.
     """
-    from watchdogd.cli.pause import pause
+    from watchdogd.cli.acting.pause import pause
 
     pause(run, seconds, reason)
 
@@ -107,7 +108,7 @@ def pause(run: str | None, seconds: float | None, reason: str) -> None:
 @shared("stores", *BASIC)
 def unpause(run: str | None) -> None:
     """Lift the pause on one run, or the one on everything."""
-    from watchdogd.cli.pause import unpause
+    from watchdogd.cli.acting.pause import unpause
 
     unpause(run)
 
@@ -141,7 +142,7 @@ def run(command: tuple[str, ...], linger: float | None, attached: bool) -> None:
     stays blocked on a cancelled run and has no other work, it is ended, with status 124. After
     --linger the status is 0 if each agent's last run finished, and 124 if not.
     """
-    from watchdogd.cli.sweeping import supervise
+    from watchdogd.cli.acting.sweeping import supervise
 
     sys.exit(supervise(command, linger, attached))
 
@@ -158,7 +159,7 @@ def attach(command: tuple[str, ...]) -> None:
     The program then recovers from a hang by itself, with no change to its code. With no watchdogd
     on the same state folder, it runs as it would have.
     """
-    from watchdogd.cli.attach import become
+    from watchdogd.cli.acting.attach import become
 
     try:
         become(command, options.flags())

@@ -20,7 +20,7 @@ def status() -> None:
     It speaks for the running daemon's settings, unless it is given its own. Exit status: 0, or 1
     if no daemon is sweeping, or 3 if a store cannot be read.
     """
-    from watchdogd.cli.status import status
+    from watchdogd.cli.looking.status import status
 
     sys.exit(status())
 
@@ -33,7 +33,7 @@ def top() -> None:
     Each key asks first. Without a terminal it prints `status`.
     """
     if options.as_json() or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        from watchdogd.cli.status import status
+        from watchdogd.cli.looking.status import status
 
         sys.exit(status())
     from watchdogd.cli.top.app import Top
@@ -50,7 +50,7 @@ def top() -> None:
 @shared("stores", "workspaces", *BASIC)
 def report(since: str, until: str | None, markdown: bool) -> None:
     """Show how the night went: the work that is undone, each incident, and totals."""
-    from watchdogd.cli.report import report
+    from watchdogd.cli.looking.report import report
 
     sys.exit(report(since, until, markdown))
 
@@ -64,7 +64,7 @@ def explain(run: str) -> None:
     Here and everywhere, RUN is an id or the start of one, with or without `run-`; or an agent's
     name or id, for its latest run.
     """
-    from watchdogd.cli.explain import explain
+    from watchdogd.cli.looking.explain import explain
 
     explain(run)
 
@@ -79,7 +79,7 @@ def history(run: str | None, since: str | None, until: str | None) -> None:
 
     With RUN, only that run and those that resends link to it.
     """
-    from watchdogd.cli.history import history
+    from watchdogd.cli.looking.history import history
 
     history(run, since, until)
 
@@ -88,7 +88,7 @@ def history(run: str | None, since: str | None, until: str | None) -> None:
 @shared(*READING)
 def tune() -> None:
     """Suggest budgets, from the silences in your finished runs."""
-    from watchdogd.cli.tune import tune
+    from watchdogd.cli.looking.tune import tune
 
     sys.exit(tune())
 

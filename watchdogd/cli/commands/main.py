@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from watchdogd import __version__
-from watchdogd.cli import options, streams
+from watchdogd.cli import options
 from watchdogd.cli.commands import acting, looking, setting_up
 from watchdogd.cli.commands.parts import examples
 from watchdogd.cli.options import shared
+from watchdogd.cli.output import streams
 from watchdogd.core.errors import WatchdogError
 
 
@@ -88,7 +89,7 @@ def main(
     if report_on_bad_config and (scan or context.invoked_subcommand):
         raise click.UsageError("--report-on-bad-config is for the daemon alone.")
     if not context.invoked_subcommand:
-        from watchdogd.cli import sweeping
+        from watchdogd.cli.acting import sweeping
 
         sys.exit(
             sweeping.scan(healthy_too, record) if scan else sweeping.daemon(report_on_bad_config)

@@ -8,7 +8,7 @@ def examples(*lines: str) -> str:
 
 
 def run_ids(context: click.Context, argument: click.Parameter, typed: str) -> list[str]:
-    from watchdogd.cli.sweeping import complete_run
+    from watchdogd.cli.acting.sweeping import complete_run
 
     with context.scope(cleanup=False):
         return complete_run(typed)

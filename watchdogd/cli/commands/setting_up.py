@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from watchdogd.cli import streams
 from watchdogd.cli.commands.parts import examples
 from watchdogd.cli.options import BASIC, READING, shared
+from watchdogd.cli.output import streams
 
 
 @click.command(
@@ -23,7 +23,7 @@ def doctor(probe: bool, model: str, notify: bool) -> None:
 
     Exit status: 0 if no check failed, 1 if one did, 2 for a bad config.
     """
-    from watchdogd.cli.doctor import doctor
+    from watchdogd.cli.setting_up.doctor import doctor
 
     sys.exit(doctor(model if probe else None, notify))
 
@@ -51,7 +51,7 @@ def init(what: str, path: str | None, system: bool, timer: bool, lang: str | Non
 
     PATH is where to write it, or - to print it. No file is ever overwritten.
     """
-    from watchdogd.cli.init import init
+    from watchdogd.cli.setting_up.init import init
 
     init(what, path, system=system, timer=timer, lang=lang)
 
@@ -60,7 +60,7 @@ def init(what: str, path: str | None, system: bool, timer: bool, lang: str | Non
 @shared(*BASIC)
 def health() -> None:
     """Exit 0 if the daemon swept recently, and 1 if not."""
-    from watchdogd.cli.health import health
+    from watchdogd.cli.looking.health import health
 
     sys.exit(health())
 

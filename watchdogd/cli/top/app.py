@@ -13,13 +13,13 @@ from textual.message import Message
 from textual.widgets import Footer, Input, Static
 
 from watchdogd import config
-from watchdogd.cli.board import heading, runs_table, summary
-from watchdogd.cli.chart import draw
-from watchdogd.cli.page import homely, plain, unwrapped
+from watchdogd.cli.looking.chart import draw
+from watchdogd.cli.output.board import heading, runs_table, summary
+from watchdogd.cli.output.page import homely, plain, unwrapped
 from watchdogd.cli.top import orders
 from watchdogd.cli.top.confirm import Confirm
 from watchdogd.cli.top.feed import Feed
-from watchdogd.core.pauses import pause_on
+from watchdogd.core.facts.pauses import pause_on
 from watchdogd.core.text import named, printable, scrub, short, span
 from watchdogd.tools.status import Board, Line
 

@@ -8,7 +8,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from watchdogd.cli.page import plain
+from watchdogd.cli.output.page import plain
 
 
 class Confirm(ModalScreen[str | None]):

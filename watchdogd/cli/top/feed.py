@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from watchdogd import config
-from watchdogd.cli.timeline_json import timeline_json
+from watchdogd.cli.looking.timeline_json import timeline_json
 from watchdogd.core.errors import StoreError, WatchdogError
-from watchdogd.core.report_json import Json
+from watchdogd.core.telling.report_json import Json
 from watchdogd.tools.explain import timeline_of
 from watchdogd.tools.status import Board, Lookout
 

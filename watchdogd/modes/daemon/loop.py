@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, get_args
 from watchdogd import __version__, config
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.config.shared import daemon_note
+from watchdogd.core.deciding.gate.safety import RECOVERY
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.gate.safety import RECOVERY
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, scrub, span
 from watchdogd.ledger.heartbeat import Heartbeat

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import psutil
 
-from watchdogd.core.attachment import Attachment
-from watchdogd.core.model import Run, Store
-from watchdogd.core.owners import Process, Program
+from watchdogd.core.facts.attachment import Attachment
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.owners import Process, Program
 from watchdogd.owners import processes
 from watchdogd.owners.holders import CHECKPOINTS, checkpoints_of
 from watchdogd.owners.processes import PROGRAM_MARK, FileId, Writers

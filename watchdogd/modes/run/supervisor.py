@@ -10,12 +10,12 @@ from dataclasses import replace
 
 from watchdogd.actions.ending import end
 from watchdogd.config.settings import Override
-from watchdogd.core.action_log import ActionName, Outcome
+from watchdogd.core.deciding.gate import Decision
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.findings import Finding
-from watchdogd.core.gate import Decision
-from watchdogd.core.holds import HoldCode
-from watchdogd.core.judgement import Judgement
+from watchdogd.core.facts.action_log import ActionName, Outcome
+from watchdogd.core.judging.findings import Finding
+from watchdogd.core.judging.judgement import Judgement
 from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.run import verdicts
 from watchdogd.modes.run.family import Family

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from watchdogd.core.findings import Case, Cause, Finding, Kind, Level
-from watchdogd.core.judgement import Judgement
-from watchdogd.core.model import STOPPED, Run, Status
-from watchdogd.core.rules.cancelled import LET_GO_WITHIN
+from watchdogd.core.facts.model import STOPPED, Run, Status
+from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
+from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.judging.rules.cancelled import LET_GO_WITHIN
 from watchdogd.core.text import short, span
 
 BLOCKED = 124

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from watchdogd.core.deciding.waiting import Question
 from watchdogd.core.text import HOUR
-from watchdogd.core.waiting import Question
 from watchdogd.owners.attached import sockets
 from watchdogd.owners.attached.records import PROTOCOL, folder_in
 

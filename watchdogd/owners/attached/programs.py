@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from watchdogd.core.attachment import Attachment, Presence, State
+from watchdogd.core.facts.attachment import Attachment, Presence, State
 from watchdogd.owners import bridges, locks, processes
 from watchdogd.owners.attached.records import Records
 

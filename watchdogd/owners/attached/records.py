@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.attachment import Attachment, Recorded, State
+from watchdogd.core.facts.attachment import Attachment, Recorded, State
 from watchdogd.stores.fleet import Fleet
 
 PROTOCOL = 1

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from watchdogd.core.attachment import Presence
+from watchdogd.core.facts.attachment import Presence
 from watchdogd.owners.attached.records import PROTOCOL
 
 Message = dict[str, Any]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from watchdogd.core.attachment import Presence, State
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Store
+from watchdogd.core.facts.attachment import Presence, State
+from watchdogd.core.facts.model import Store
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.stores.fleet import source_at
 

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import Outcome
 from watchdogd.core.errors import StoreError
-from watchdogd.core.model import Run, Status
-from watchdogd.core.outage import gist
-from watchdogd.core.reports import CYCLE_FOLLOWS, Announcement
+from watchdogd.core.facts.action_log import Outcome
+from watchdogd.core.facts.model import Run, Status
+from watchdogd.core.facts.trace import Trace
+from watchdogd.core.judging.outage import gist
+from watchdogd.core.telling.reports import CYCLE_FOLLOWS, Announcement
 from watchdogd.core.text import scrub
 from watchdogd.core.tools import STORED
-from watchdogd.core.trace import Trace
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.fleet import source_at

@@ -5,12 +5,12 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from watchdogd.core.action_log import ActionLog, ActionName, Outcome
-from watchdogd.core.findings import Kind
-from watchdogd.core.model import Run, Status
-from watchdogd.core.outage import gist
-from watchdogd.core.owners import Owner
-from watchdogd.core.reports import Announcement, Change, FindingReport, Resolution
+from watchdogd.core.facts.action_log import ActionLog, ActionName, Outcome
+from watchdogd.core.facts.model import Run, Status
+from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.findings import Kind
+from watchdogd.core.judging.outage import gist
+from watchdogd.core.telling.reports import Announcement, Change, FindingReport, Resolution
 
 
 class Trouble(StrEnum):

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.action_log import ActionLog, ActionName
-from watchdogd.core.findings import Case, Finding, Kind
-from watchdogd.core.model import Run, Status, Store
-from watchdogd.core.owners import Evidence, Owner
-from watchdogd.core.rules.advice import owner_name, resend_command, we_can_resume
+from watchdogd.core.facts.action_log import ActionLog, ActionName
+from watchdogd.core.facts.model import Run, Status, Store
+from watchdogd.core.facts.owners import Evidence, Owner
+from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.rules.advice import owner_name, resend_command, we_can_resume
+from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.text import scrub
-from watchdogd.core.undone import is_undone
 from watchdogd.stores.source import Source
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper

@@ -1,0 +1,1 @@
+"""The commands that sweep, act on a run or start a program."""

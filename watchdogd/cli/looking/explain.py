@@ -1,0 +1,172 @@
+"""`watchdogd explain`: one run, and the reasoning about it."""
+
+from collections.abc import Sequence
+
+from watchdogd.cli import options
+from watchdogd.cli.looking.chart import WIDTH, draw
+from watchdogd.cli.looking.timeline_json import timeline_json
+from watchdogd.cli.output import log, streams
+from watchdogd.cli.output.page import Page, homely, plain
+from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.telling.report_json import (
+    VERSION,
+    Json,
+    action_json,
+    finding_json,
+    healthy_json,
+)
+from watchdogd.core.telling.reports import MAX_CALLS_LISTED, ActionReport, report_action, report_run
+from watchdogd.core.text import LONGEST_TEXT, iso, named, scrub, short, span
+from watchdogd.tools import explain as tool
+from watchdogd.tools.explain import Explanation, Forecast
+from watchdogd.tools.in_force import InForce, in_force
+
+
+def _budget(case: Case) -> str:
+    budget = case.budget
+    if budget is None:
+        return (
+            "None: it waits for its first prompt."
+            if case.run.active
+            else "None: the run has ended."
+        )
+    return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.why}."
+
+
+def _result(explained: Explanation, secrets: Sequence[str]) -> str:
+    # Hiding a short secret makes the text longer.
+    return scrub(explained.result, secrets, 4 * len(explained.result))
+
+
+def _policy(explained: Explanation, used: InForce) -> list[str]:
+    """What a daemon with these settings does next, and when."""
+    if used.are_the_daemons and not used.settings.admits(explained.case.run.folder):
+        return ["Nothing: the daemon's --workspace leaves this run out."]
+    dry_run = ["The daemon has --dry-run, so it only says so."] * used.settings.dry_run
+    return [*_steps(explained), *dry_run]
+
+
+def _steps(explained: Explanation) -> list[str]:
+    finding = explained.finding
+    if finding and finding.actions:
+        return list(map(_next_step, finding.actions))
+    if finding and finding.kind in (Kind.LOOPING_RUN, Kind.RETRY_LOOP, Kind.RUNAWAY_RUN):
+        was_nudged = explained.case.log.nudges(explained.case.run.run_id)
+        return [
+            "It has been nudged, and nothing more is done."
+            if was_nudged
+            else "It is only reported."
+        ]
+    if explained.forecast:
+        return [_if_it_stays_silent(explained.forecast, explained.case.now)]
+    return ["It is only reported." if finding else "Nothing to do."]
+
+
+def _next_step(held: ActionReport) -> str:
+    if held.hold is HoldCode.DRY_RUN:
+        return f"Will {held.name} at the next sweep."
+    return log.action_text(held) + (f" That lifts at {iso(held.until)}." if held.until else "")
+
+
+def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
+    step = forecast.first_step
+    hold = step.hold if step else None
+    does = "stays silent" if forecast.is_for_silence else "goes on"
+    if step and hold and hold.code is not HoldCode.DRY_RUN and not hold.until:
+        return (
+            f"If it {does} for another {span(forecast.due_at - now)}, its "
+            f"{step.intent.name} will be held ({hold.code}): {hold.reason}"
+        )
+    at = hold.until if hold and hold.until else forecast.due_at
+    return f"Will {forecast.choice} the run if it {does} for another {span(at - now)}."
+
+
+def _open_calls(case: Case, secrets: Sequence[str]) -> list[Json]:
+    return [
+        {
+            "name": scrub(call.name, secrets, 80),
+            "text": scrub(call.summary, secrets, LONGEST_TEXT),
+            "moved_past": case.run.trace.has_moved_past(call),
+        }
+        for call in case.run.trace.open_calls[-MAX_CALLS_LISTED:]
+    ]
+
+
+def _chain(case: Case) -> dict[str, list[ActionReport]]:
+    """The runs that resends link to this one, each with what was done about it."""
+    return {
+        run_id: [report_action(action) for action in case.log.on(run_id) if action.outcome]
+        for run_id in case.log.chain(case.run.run_id)
+    }
+
+
+def _json(explained: Explanation, used: InForce) -> Json:
+    case, secrets = explained.case, used.settings.secrets
+    return {
+        "version": VERSION,
+        "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
+        "timeline": timeline_json(explained.timeline, case, explained.finding, secrets),
+        "open_calls": _open_calls(case, secrets),
+        "finding": explained.finding and finding_json(explained.finding),
+        "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
+        "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
+        "settings_from": used.source,
+        "policy": _policy(explained, used),
+        "result": _result(explained, secrets) or None,
+        "chain": [
+            {"run_id": run_id, "actions": list(map(action_json, actions))}
+            for run_id, actions in _chain(case).items()
+        ],
+    }
+
+
+def _print(explained: Explanation, used: InForce) -> None:
+    secrets = used.settings.secrets
+    page, case, finding = Page(WIDTH), explained.case, explained.finding
+    run = report_run(case, secrets)
+
+    def field(name: str, *texts: str, style: str = "") -> None:
+        for number, text in enumerate(texts):
+            page.paragraph(plain(text, style), plain(f"{'' if number else name:<9}", "bold"))
+
+    field("Run", f"{run.run_id}, {run.status}, on {case.run.model or 'an unknown model'}")
+    field("Agent", named(run.agent_id, run.agent_name))
+    field("In", homely(run.workspace), style="cyan")
+    page.line()
+    timeline = timeline_json(explained.timeline, case, finding, secrets)
+    for line in page.lines(draw(timeline, page.width or WIDTH)):
+        page.line(line)
+    page.line()
+    if finding:
+        colour = "red" if finding.is_problem else "yellow"
+        field("Finding", f"{finding.kind}: {finding.reason}", style=colour)
+    else:
+        silent = f": it has been silent for {span(run.silent_seconds)}" if case.budget else ""
+        field("Finding", f"None{silent}.", style="green")
+    if run.error:
+        field("Error", f"{run.error} ({run.error_class})")
+    calls = _open_calls(case, secrets)
+    awaited = [call for call in calls if not call["moved_past"]] or calls[-1:]
+    field("Open", *(f"{call['name']} {call['text']}" for call in awaited))
+    field("Budget", scrub(_budget(case), secrets))
+    field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
+    field("Policy", *_policy(explained, used))
+    field("Settings", f"These are {used.whose}.")
+    chain = _chain(case)
+    if is_linked := len(chain) > 1:
+        field("Chain", " > ".join(map(short, chain)))
+    done = (action for actions in chain.values() for action in actions)
+    field("Done", *(f"{short(a.run_id)}: " * is_linked + log.action_text(a) for a in done))
+    field("Result", *_result(explained, secrets).expandtabs(4).splitlines())
+    if finding:
+        field("Next", finding.advice)
+
+
+def explain(typed: str) -> None:
+    used = in_force(options.flags())
+    explained = tool.explain(used.settings, typed, streams.warn)
+    if options.as_json():
+        streams.write_json(_json(explained, used))
+    else:
+        _print(explained, used)

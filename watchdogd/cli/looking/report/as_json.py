@@ -1,0 +1,67 @@
+"""A report as JSON, which its text is also written from. Secrets are taken out here."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from watchdogd.core.facts.model import Run
+from watchdogd.core.telling.report_json import VERSION, Json
+from watchdogd.core.telling.reports import name_of
+from watchdogd.core.text import iso
+from watchdogd.tools.report.gather import Report
+from watchdogd.tools.report.incidents import Incident, Work
+
+
+def _run(run: Run, secrets: Sequence[str]) -> Json:
+    about = {"run_id": run.run_id, "agent_id": run.agent_id, "workspace": run.folder}
+    return about | {"agent_name": name_of(run, secrets)}
+
+
+def _work(work: Work, secrets: Sequence[str]) -> Json:
+    first = work.setbacks[0]
+    if work.runs:
+        about = _run(work.runs[0], secrets)
+    else:
+        was = first.finding.run._asdict() if first.finding and first.finding.run else {}
+        about = {name: was.get(name) for name in ("agent_id", "workspace", "agent_name")}
+    run_ids = [run.run_id for run in work.runs] or [first.run_id]
+    return about | {"run_id": run_ids[0], "run_ids": run_ids, "ending": work.ending}
+
+
+def _incident(incident: Incident, secrets: Sequence[str]) -> Json:
+    return {
+        "kind": incident.trouble,
+        "began_at": iso(incident.began_at),
+        "work": [_work(work, secrets) for work in incident.works],
+        "story": [
+            {"at": iso(at), "what": lead, "detail": detail} for at, lead, detail in incident.story
+        ],
+        "seconds_lost": round(incident.seconds_lost, 1),
+        "tokens": incident.tokens,
+    }
+
+
+def report_json(report: Report, secrets: Sequence[str]) -> Json:
+    incidents = report.incidents
+    return {
+        "version": VERSION,
+        "since": iso(report.since),
+        "until": iso(report.until),
+        "undone": [
+            _run(run, secrets)
+            | {"stopped_at": iso(run.ended_at or run.last_activity), "why": why, "command": command}
+            for run, why, command in report.undone
+        ],
+        "incidents": [_incident(incident, secrets) for incident in incidents],
+        "totals": {
+            "runs": Counter(run.status.lower() for run in report.runs),
+            "incidents": Counter(incident.trouble for incident in incidents),
+            "endings": Counter(work.ending for incident in incidents for work in incident.works),
+            "actions": report.actions,
+            "seconds_lost": round(sum(incident.seconds_lost for incident in incidents), 1),
+            "tokens": sum(run.tokens for run in report.runs),
+            "tokens_in_incidents": sum(incident.tokens for incident in incidents),
+        },
+        "recurring_tools": [{"name": name, "times": times} for name, times in report.tools],
+        "recurring_errors": [{"error": error, "times": times} for error, times in report.errors],
+        "unreadable_stores": [{"path": path, "error": e} for path, e in report.unreadable.items()],
+    }

@@ -1,0 +1,117 @@
+"""The heading and the table of runs, which `status` and `top` share."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from watchdogd.cli.acting.pause import subject
+from watchdogd.cli.output.page import agent_cell, homely, plain, unwrapped
+from watchdogd.core.settings import PolicyKey
+from watchdogd.core.text import count, short, span
+from watchdogd.tools.status import Board, Line
+
+_WIDE = 120
+_GAUGE = 6
+
+
+def policy_of(board: Board) -> dict[str, str]:
+    policy = board.used.settings.general.policy
+    choices = {key: policy.choice(key) for key in get_args(PolicyKey)}
+    return choices | {"blocked_owner": policy.blocked_owner}
+
+
+def heading(board: Board, now: float) -> list[tuple[str, Text]]:
+    """Each line's label, and its text."""
+    used, settings = board.used, board.used.settings
+    daemon = plain("not running, so nothing below will be done", "red")
+    if used.daemon:
+        daemon = plain(used.daemon.describe(), "green" if used.daemon.beat.fresh else "red")
+    acting = [f"{key} {choice}" for key, choice in policy_of(board).items() if choice != "report"]
+    notes = ["some workspaces differ"] * bool(settings.overrides) + ["dry run"] * settings.dry_run
+    whose = "the daemon's" if used.are_the_daemons else "this command's own"
+    policy = "; ".join([", ".join(acting) or "only report", *notes])
+    lines = [("Daemon", daemon), ("Policy", plain(f"{policy} ({whose} settings)"))]
+    lines += [
+        ("Paused", plain(f"{subject(pause)}, {pause.describe(now)}", "yellow"))
+        for pause in board.sweep.pauses
+    ]
+    if board.outage:
+        lines.append(("Outage", plain(board.outage.subject.error, "red")))
+    if board.sweep.ledger_error:
+        lines.append(("Ledger", plain(board.sweep.ledger_error, "red")))
+    return lines + [
+        ("Unread", plain(f"{homely(s.path)}: {s.error}", "red")) for s in board.unreadable
+    ]
+
+
+def summary(board: Board) -> str:
+    active = sum(line.case.run.active for line in board.lines)
+    problems = sum(line.has_problem for line in board.lines)
+    stores = count(len(board.sweep.judgement.stores) - len(board.unreadable), "store")
+    found = count(problems, "problem") if problems else "no problem"
+    return f"{count(active, 'active run')} in {stores}; {found}."
+
+
+def _gauge(line: Line, now: float) -> Text:
+    """How much of its budget is left."""
+    if line.budget is None:
+        return Text("")
+    left = 1 - (now - line.case.run.last_activity) / max(line.budget.seconds, 0.001)
+    cells = min(max(round(left * _GAUGE), 0), _GAUGE)
+    colour = "red" if line.has_problem else "green" if left > 0.25 else "yellow"
+    return Text.assemble(("█" * cells, colour), ("░" * (_GAUGE - cells), "dim"))
+
+
+def runs_table(
+    lines: Sequence[Line],
+    now: float,
+    width: int,
+    *,
+    live: bool = False,
+    selected: Line | None = None,
+) -> Table:
+    """A `live` one has a gauge and fills the width, and in a narrow screen leaves the id out."""
+    is_wide = width >= _WIDE
+    cells = [_cells(line, now, is_wide, live) for line in lines]
+    names = [
+        "AGENT",
+        "RUN",
+        "AGE",
+        "ATTACHED" if is_wide else "ATT",
+        "BUDGET",
+        "NEXT",
+        "DOING",
+        "WORKSPACE",
+    ]
+    left_out = {"WORKSPACE"} if not is_wide else set()
+    left_out |= {"BUDGET"} if not live else {"RUN"} if not is_wide else set()
+    kept = [index for index, name in enumerate(names) if name not in left_out]
+    columns = [
+        Column(names[index], no_wrap=names[index] not in ("DOING", "WORKSPACE")) for index in kept
+    ]
+    for column in columns if live else ():
+        column.ratio = {"DOING": 3, "WORKSPACE": 2}.get(str(column.header))
+    table = Table(*columns, box=None, pad_edge=False, header_style="bold", expand=live)
+    for line, row in zip(lines, cells, strict=True):
+        table.add_row(
+            *(unwrapped(row[index]) for index in kept),
+            style="bold on grey30" if line is selected else "",
+        )
+    return table
+
+
+def _cells(line: Line, now: float, is_wide: bool, live: bool) -> list[Text]:
+    run = line.case.run
+    name = line.name or (short(run.run_id) if live and not is_wide else None)
+    return [
+        agent_cell(name, 28 if is_wide else 14),
+        plain(short(run.run_id) if is_wide else short(run.run_id).removeprefix("run-"), "bold"),
+        plain(span(round(now - run.started_at))),
+        plain("yes" if line.case.own_attachment else "no"),
+        _gauge(line, now),
+        plain(line.next.words(now), "yellow" if line.next.hold else ""),
+        plain(line.doing, "red" if line.has_problem else ""),
+        plain(homely(run.folder)),
+    ]

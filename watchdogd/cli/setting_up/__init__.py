@@ -1,0 +1,1 @@
+"""The commands that set watchdogd up, and check that."""

@@ -1,0 +1,72 @@
+"""The one gate that every action passes. Every hold arises in this package."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from watchdogd.core.deciding.gate import looping, pacing, resending, safety
+from watchdogd.core.deciding.gate.inputs import Facts, Situation
+from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.facts.action_log import Action, ActionName, Via
+from watchdogd.core.judging.findings import Finding
+
+
+class Decision(NamedTuple):
+    finding: Finding
+    intent: Action
+    hold: Hold | None
+    """None lets the action go ahead."""
+
+
+def gate(
+    finding: Finding, intents: Sequence[Action], facts: Facts, situation: Situation
+) -> list[Decision]:
+    """The step to take now, alone; or else every step that is left, each with its hold."""
+    if any(action.under_way for action in situation.log.on(finding.case.run.run_id)):
+        under_way = Hold(HoldCode.BUSY, "An action on this run is under way.")
+        return [Decision(finding, intents[0], under_way)]
+    held: list[Decision] = []
+    for intent in intents:
+        hold = next(_holds(intent, finding, facts, situation), None)
+        # A resend needs the cancel before it, but no step needs a terminate or a nudge.
+        if hold is None and held and held[-1].intent.name is ActionName.CANCEL:
+            hold = held[-1].hold
+        if hold is None:
+            return [Decision(finding, intent, None)]
+        held.append(Decision(finding, intent, hold))
+    return held
+
+
+def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    """Lasting reasons come before passing ones, so that the first is the one worth knowing.
+
+    A person's request lifts the limits on unattended action, never those on safety.
+    """
+    step, unattended = intent.name, facts.request is None
+    by_program = intent.via is Via.PROGRAM
+    if finding.program is None:
+        yield from safety.store(finding, facts, by_program)
+    yield from safety.stopped(finding)
+    if situation.only_some_workspaces and finding.case.run.folder_is_unknown:
+        reason = "The run's workspace is relative, so it may not be one that --workspace names."
+        yield Hold(HoldCode.NO_WORKSPACE, reason)
+    if step is ActionName.TERMINATE:
+        yield from safety.terminate(finding)
+    if step is ActionName.RESEND:
+        yield from resending.holds(finding, facts, situation)
+    if step is ActionName.NUDGE:
+        yield from looping.nudge(finding, unattended)
+    if unattended:
+        yield from pacing.paused(finding, situation)
+    if step is ActionName.CANCEL and unattended and finding.loop_since is not None:
+        yield from looping.cancel(finding)
+    if by_program:
+        yield from safety.program_answers(step, finding)
+    if unattended:
+        yield from safety.silence_in_doubt(finding, situation)
+        yield from pacing.stood_long_enough(step, finding, facts)
+    yield from pacing.once_per_scan(step, finding, situation)
+    if unattended:
+        yield from pacing.waits_between_tries(step, finding, situation)
+        yield from pacing.cap(step, finding, facts, situation)
+    yield from pacing.other_actions(intent, finding, situation)
+    yield from pacing.able_to_act(step, situation)

@@ -1,0 +1,160 @@
+"""The holds on a resend: whether it can be made, is worth making, and would be the only driver."""
+
+from collections.abc import Iterator
+
+from watchdogd.core import tools
+from watchdogd.core.deciding.gate.inputs import Facts, Situation
+from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.deciding.plan import is_outage_try
+from watchdogd.core.facts.action_log import ActionName, Outcome
+from watchdogd.core.facts.attachment import State
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.error_classes import ErrorClass, attempts_allowed
+from watchdogd.core.judging.findings import Case, Finding
+from watchdogd.core.judging.rules.runaway import past_ceiling
+from watchdogd.core.text import count, short, span
+
+
+def holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    yield from lasting(finding, facts, situation)
+    case = finding.case
+    if case.in_hand is None:
+        yield from _one_driver(finding, facts)
+    elif not case.run.active and not case.is_held_back:
+        yield Hold(HoldCode.BUSY, "Its program has yet to see the run end.")
+
+
+def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    """Those that would still hold once the run was cancelled and its owner out of the way."""
+    case = finding.case
+    if not case.run.is_latest or case.log.done(case.run.run_id, ActionName.RESEND):
+        yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
+    if case.in_hand is None:
+        yield from _resumable_by_us(case, facts)
+    elif case.in_hand.is_abandoned and "local.customTools" in case.in_hand.recorded.unrecorded:
+        yield Hold(
+            HoldCode.OWN_OPTIONS, "Its Python program is gone, and its custom tools with it."
+        )
+    is_finished = case.run.work_is_done or case.run.status is Status.FINISHED
+    if is_finished and (facts.request is None or facts.request.only_if_unfinished):
+        reason = "The model had finished its turn, so a resend would do its work twice."
+        yield Hold(HoldCode.TURN_ENDED, reason)
+    if facts.request is None:
+        yield from _worth_resending(finding, situation)
+    if case.in_hand is None:
+        yield from _equipped(case, situation)
+
+
+def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
+    run, recorded = case.run, case.attachment.recorded if case.attachment else None
+    if recorded and recorded.has_images and not run.saved_checkpoint:
+        reason = "The run saved no checkpoint, and the images of its request are not recorded."
+        yield Hold(HoldCode.NO_CHECKPOINT, reason)
+    if not run.has_checkpoint and not recorded:
+        yield Hold(HoldCode.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
+    if not run.model:
+        yield Hold(HoldCode.NO_MODEL, "The store does not say which model the run used.")
+    if run.own_file_system:
+        yield Hold(
+            HoldCode.LOCAL_FS, "The agent was made with local.fs, which only its program has."
+        )
+    if recorded and (lacking := recorded.beyond_us(case.settings.resend)):
+        reason = f"Only its program has {', '.join(lacking)}, so only that can send again."
+        yield Hold(HoldCode.OWN_OPTIONS, reason)
+    if run.folder_is_unknown:
+        reason = (
+            "The run's workspace is relative, and we did not see its program's folder. "
+            f"Name that: `watchdogd resend {short(run.run_id)} --cwd DIR`."
+        )
+        yield Hold(HoldCode.NO_WORKSPACE, reason)
+    if not facts.workspace_exists:
+        yield Hold(HoldCode.NO_WORKSPACE, "The run's workspace does not exist here.")
+    allowed = case.resend_settings.tools or ()
+    if not facts.workspace_is_writable and (allowed == "all" or any(map(tools.writes, allowed))):
+        reason = "The workspace is read-only here; give watchdogd write access (ReadWritePaths)."
+        yield Hold(HoldCode.READ_ONLY, reason)
+
+
+def _equipped(case: Case, situation: Situation) -> Iterator[Hold]:
+    if case.resend_settings.tools is None:
+        reason = "The SDK forgets an agent's tools. Attach its program, or set resend.tools."
+        yield Hold(HoldCode.NO_TOOLS, reason)
+    if case.settings.resend.api_key_file not in situation.api_key_files:
+        reason = "Our own resend needs an API key. Set CURSOR_API_KEY or resend.api_key_file."
+        yield Hold(HoldCode.NO_API_KEY, reason)
+
+
+def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
+    case = finding.case
+    if case.settings.policy.runaway == "cancel" and (reason_to_stop := past_ceiling(case)):
+        yield Hold(HoldCode.CEILING, reason_to_stop)
+    if case.in_hand and case.error_class is not ErrorClass.PERMANENT:
+        met_outage = case.run.run_id in situation.failed_in_outages
+        if met_outage or is_outage_try(case, situation.outage):
+            yield from _through_outage(finding, situation)
+            return
+    if case.now - finding.due_at > case.lookback:
+        reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
+        yield Hold(HoldCode.TOO_OLD, reason)
+    limit = case.settings.resend.attempts
+    if case.run.status is Status.ERROR:
+        error_class = case.error_class
+        if error_class in (ErrorClass.PERMANENT, ErrorClass.UNKNOWN):
+            yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
+        limit = attempts_allowed(error_class, limit)
+    yield from _attempts(case, limit)
+    if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
+        reason = "Its program has had the run's ending, and may have done the work another way."
+        yield Hold(HoldCode.PASSED_ON, reason)
+
+
+def _through_outage(finding: Finding, situation: Situation) -> Iterator[Hold]:
+    """An attached run waits it out, and then gets one resend even if it had used up the others."""
+    case = finding.case
+    resend, run_id = case.settings.resend, case.run.run_id
+    if resend.attempts == 0:
+        yield from _attempts(case, 0)
+    if not situation.outage:
+        yield from _attempts(case, resend.attempts + 1)
+    elif case.now > (case.log.outage_met_at(run_id) or finding.due_at) + resend.outage_wait:
+        reason = f"The outage has outlasted resend.outage_wait, {span(resend.outage_wait)}."
+        yield Hold(HoldCode.TOO_OLD, reason)
+
+
+def _attempts(case: Case, limit: int) -> Iterator[Hold]:
+    used = case.log.attempts_used(case.run.run_id)
+    if case.in_hand:
+        # Its program waits meanwhile, so a send that keeps failing cannot be tried for ever.
+        tries = case.log.on(case.run.run_id, ActionName.RESEND)
+        used += sum(action.outcome is Outcome.FAILED for action in tries)
+    if used >= limit:
+        reason = f"It has had {count(used, 'resend')}, and the limit for it is {limit}."
+        yield Hold(HoldCode.ATTEMPTS, reason)
+
+
+def _one_driver(finding: Finding, facts: Facts) -> Iterator[Hold]:
+    case, request = finding.case, facts.request
+    started_by = case.log.resend_behind(case.run.run_id)
+    if started_by and started_by.open and not case.run.active:
+        yield Hold(HoldCode.BUSY, "The bridge that ran it is still closing.")
+    if request and request.beside_owner:
+        return
+    resend = case.settings.resend
+    if case.owner_gone:
+        if facts.surviving_shell:
+            yield Hold(HoldCode.SHELL_RUNNING, f"Its shell {facts.surviving_shell}.")
+    elif case.owner_blocked:
+        reason = (
+            f"Its program may still be running it ({case.evidence.why}), and could erase a "
+            "resent turn."
+        )
+        yield Hold(HoldCode.OWNER_ALIVE, reason)
+    elif not resend.beside_owner:
+        reason = (
+            f"Its program may be alive ({case.evidence.why}) and is best placed to send again. "
+            "Attach it, or set resend.beside_owner."
+        )
+        yield Hold(HoldCode.OWNER_ALIVE, reason)
+    elif request is None and case.now < (until := case.run.last_activity + resend.wait):
+        reason = f"Its program has {span(resend.wait)} to send again by itself."
+        yield Hold(HoldCode.OWNER_ALIVE, reason, until)

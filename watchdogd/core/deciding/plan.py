@@ -1,0 +1,124 @@
+"""Which steps a finding calls for. Whether they may be taken is for the gate."""
+
+from typing import NamedTuple
+
+from watchdogd.core.facts.action_log import Action, ActionName, Via
+from watchdogd.core.facts.attachment import Attachment
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.findings import Case, Cause, Finding, Kind
+
+BATCHED = frozenset({ActionName.CANCEL})
+"""All those of one sweep that go the same way share a worker."""
+
+
+class Request(NamedTuple):
+    """A person's `cancel`, `resend` or `nudge`."""
+
+    step: ActionName
+    run_id: str
+    even_if_healthy: bool = False
+    beside_owner: bool = False
+    cwd: str | None = None
+    """The folder that the run's program ran in."""
+    text: str | None = None
+    """What a nudge says."""
+    only_if_unfinished: bool = False
+
+
+def wants_resend(finding: Finding, request: Request | None) -> bool:
+    if request:
+        return request.step is ActionName.RESEND
+    if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
+        return False
+    case = finding.case
+    if case.heir:
+        return False
+    if case.run.work_is_done and case.run.status is not Status.ERROR:
+        return False
+    # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.
+    return finding.kind is not Kind.INTERRUPTED_RUN or case.log.owes_resend(case.run.run_id)
+
+
+def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
+    """What is left to do, in order."""
+    if finding.program:
+        return [ActionName.TERMINATE]
+    if finding.choice == "report" and request is None:
+        return []
+    case = finding.case
+    if request and request.step is ActionName.NUDGE:
+        return [ActionName.NUDGE] if case.run.active else []
+    wanted = []
+    if request is None and finding.loop_since is not None:
+        wanted += [ActionName.NUDGE] if nudge_of(finding) is None else []
+        if finding.choice == "nudge":
+            return wanted
+    if case.run.active or _must_be_released(case, request):
+        wanted.append(ActionName.CANCEL)
+    elif (
+        case.run.status is Status.CANCELLED
+        and finding.cause is Cause.OWNER_BLOCKED
+        and case.settings.policy.blocked_owner == "terminate"
+    ):
+        wanted.append(ActionName.TERMINATE)
+    if wants_resend(finding, request):
+        wanted.append(ActionName.RESEND)
+    return wanted
+
+
+def nudge_of(finding: Finding) -> Action | None:
+    """The one that this episode of a loop has had."""
+    nudges = finding.case.log.nudges(finding.case.run.run_id)
+    return next((each for each in nudges if each.started_at >= (finding.loop_since or 0.0)), None)
+
+
+def _must_be_released(case: Case, request: Request | None) -> bool:
+    """Whether an attached program still waits for a run that has ended, and should stop."""
+    if case.is_held_back:
+        return request is not None and request.step is ActionName.CANCEL
+    return bool(case.in_hand) and case.run.status is Status.CANCELLED and case.owner_blocked
+
+
+def helper(step: ActionName, case: Case) -> Attachment | None:
+    """The attached program that takes the step for us. Without one, our own bridge does."""
+    if step is ActionName.TERMINATE:
+        return None
+    frees_agent = step is ActionName.CANCEL and case.owner_gone
+    return case.heir if frees_agent and case.heir else case.in_hand
+
+
+def is_outage_try(case: Case, outage: bool) -> bool:
+    """A resend of this run would only test the service, and uses no attempt."""
+    return outage and case.in_hand is not None and case.run.status is Status.ERROR
+
+
+def intent(step: ActionName, finding: Finding, request: Request | None, outage: bool) -> Action:
+    """The step, as the ledger would record it, but for its claim."""
+    case = finding.case
+    run, log, program = case.run, case.log, helper(step, case)
+    # Our own bridge drove a resent run, so whoever else holds the store is not its owner.
+    is_ours = log.resend_behind(run.run_id) and not case.own_attachment
+    owner = None if is_ours else case.evidence.certain
+    if finding.program:
+        owner = finding.program.members[0]
+    uses_attempt = not is_outage_try(case, outage)
+    seconds, calls = case.used
+    is_resend = step is ActionName.RESEND
+    return Action(
+        run_id=run.run_id,
+        agent_id=run.agent_id,
+        store=case.store.path,
+        name=step,
+        attempt=max((action.attempt for action in log.on(run.run_id, step)), default=0) + 1,
+        started_at=case.now,
+        policy_key=finding.policy_key or "stuck",
+        due_at=finding.due_at or case.now,
+        by_hand=request is not None,
+        owes_resend=wants_resend(finding, request) and not (request and is_resend),
+        depth=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
+        seconds_so_far=seconds,
+        calls_so_far=calls,
+        beside_owner=not case.owner_gone,
+        owner=program.program if program else owner.identity if owner else None,
+        via=Via.PROGRAM if program or step is ActionName.NUDGE else Via.BRIDGE,
+    )

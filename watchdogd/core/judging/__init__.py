@@ -1,0 +1,1 @@
+"""What is concluded from the facts: budgets, findings and outages."""

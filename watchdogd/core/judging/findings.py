@@ -1,0 +1,189 @@
+"""What a rule is given, and what it concludes."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+from watchdogd.core.facts.action_log import ActionLog, ActionName, Via
+from watchdogd.core.facts.attachment import Attachment, Presence, State
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.owners import Evidence, Owner, Program, Sighting
+from watchdogd.core.facts.shells import Shells, unseen
+from watchdogd.core.judging.budgets import Budget, run_budget
+from watchdogd.core.judging.error_classes import ErrorClass, classify
+from watchdogd.core.settings import PolicyKey, Resend, RunSettings
+
+
+class Kind(StrEnum):
+    ZOMBIE_RUN = "zombie_run"
+    INTERRUPTED_RUN = "interrupted_run"
+    STUCK_RUN = "stuck_run"
+    RETRY_LOOP = "retry_loop"
+    LOOPING_RUN = "looping_run"
+    RUNAWAY_RUN = "runaway_run"
+    FAILED_RUN = "failed_run"
+    LOST_CALL = "lost_call"
+    LINGERING_OWNER = "lingering_owner"
+    OUTAGE = "outage"
+    MANUAL = "manual"
+    """No rule's conclusion: a person asked for an action on a run that has no finding."""
+
+
+class Cause(StrEnum):
+    OPEN_CALL = "open_call"
+    SILENCE = "silence"
+    NO_OUTPUT = "no_output"
+    NEVER_STARTED = "never_started"
+    OWNER_BLOCKED = "owner_blocked"
+    RESEND_OWED = "resend_owed"
+
+
+class Level(StrEnum):
+    PROBLEM = "problem"
+    NOTICE = "notice"
+
+
+class Case(NamedTuple):
+    """One run, with all that is known of it at one moment."""
+
+    run: Run
+    store: Store
+    evidence: Evidence
+    settings: RunSettings
+    log: ActionLog
+    lookback: float
+    now: float
+    shells: Shells | None = None
+    """None if they were not looked at."""
+    sighting: Sighting | None = None
+    attachment: Attachment | None = None
+    """The record of the run, or of an earlier one that our own resends link to it."""
+    heir: Attachment | None = None
+    """An attached program that has resumed the agent, and is about to send on it."""
+
+    @property
+    def own_attachment(self) -> Attachment | None:
+        """The record, if its program is this run's owner."""
+        attachment, resend = self.attachment, self.log.resend_behind(self.run.run_id)
+        is_listed = attachment is not None and self.run.run_id in attachment.run_ids
+        return attachment if is_listed or (resend and resend.via is Via.PROGRAM) else None
+
+    @property
+    def in_hand(self) -> Attachment | None:
+        """The record, if its program still waits for this run and so can act on it for us."""
+        attachment = self.attachment
+        if attachment is None or attachment.run_in_hand != self.run.run_id:
+            return None
+        is_silent = attachment.presence is Presence.SILENT
+        is_lost = is_silent and self.now > attachment.silent_since + self.settings.budgets.slow_call
+        return None if is_lost else attachment
+
+    @property
+    def is_orphan(self) -> bool:
+        """Its program is gone, although a bridge that it left may still drive the run."""
+        return self.owner_gone or bool(self.heir and self.in_hand)
+
+    @property
+    def is_held_back(self) -> bool:
+        """Its attached program has not been told that it ended."""
+        return self.in_hand is not None and self.in_hand.state is State.HELD
+
+    @property
+    def can_be_changed(self) -> bool:
+        """By our bridge, or by an attached program, which can write to any store of its own."""
+        has_helper = self.in_hand or (self.heir and self.owner_gone)
+        return self.store.abilities.takes_outside_writes or bool(has_helper)
+
+    @property
+    def resend_settings(self) -> Resend:
+        """For a resend by our own bridge."""
+        configured = self.settings.resend
+        return self.attachment.recorded.narrowed_by(configured) if self.attachment else configured
+
+    @property
+    def silence(self) -> float:
+        return max(0.0, self.now - self.run.last_activity)
+
+    @property
+    def budget(self) -> Budget | None:
+        shells = self.shells or unseen(self.run)
+        if self.heir and self.owner_gone and self.run.active:
+            return Budget(0.0, "orphaned", "its program is gone, and another waits for the agent")
+        return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
+
+    @property
+    def used(self) -> tuple[float, int]:
+        """The seconds of work and the calls of its chain, up to and including this run."""
+        run, resend = self.run, self.log.resend_behind(self.run.run_id)
+        seconds, calls = (resend.seconds_so_far, resend.calls_so_far) if resend else (0.0, 0)
+        until = self.now if run.active and not self.owner_gone else run.last_owner_activity
+        return seconds + max(0.0, until - run.started_at), calls + run.trace.calls
+
+    def reaches(self, seconds: float) -> float:
+        """When its chain will have worked for that long. The run may have begun after `now`."""
+        return max(self.now, self.run.started_at) + seconds - self.used[0]
+
+    @property
+    def was_cancelled_at_work(self) -> bool:
+        """We cancelled it for what it was doing, so its going on does not show that we erred."""
+        cancel = self.log.done(self.run.run_id, ActionName.CANCEL)
+        return cancel is not None and cancel.policy_key in ("looping", "runaway")
+
+    @property
+    def error_class(self) -> ErrorClass:
+        return classify(self.run.failure, self.settings.errors)
+
+    @property
+    def recent(self) -> bool:
+        return self.run.ended_within(self.lookback, self.now) or self.is_held_back
+
+    @property
+    def owner_gone(self) -> bool:
+        return self.evidence.owner is Owner.GONE
+
+    @property
+    def owner_blocked(self) -> bool:
+        """Whether some process may still be driving the run, or waiting for it."""
+        cancel = self.log.done(self.run.run_id, ActionName.CANCEL)
+        released = cancel is not None and cancel.owner_released and not self.run.output_after_end
+        ran_to_its_end = self.run.let_go or self.run.trace.end is not None
+        return not (self.owner_gone or ran_to_its_end or released)
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    case: Case
+    reason: str
+    level: Level = Level.PROBLEM
+    cause: Cause | None = None
+    policy_key: PolicyKey | None = None
+    due_at: float = 0.0
+    """When the run's budget ran out, or it failed."""
+    program: Program | None = None
+    """For a finding of `watchdogd run`'s own: the program that it calls for ending."""
+    loop_since: float | None = None
+    """Of a loop: when it began, which tells one episode from the next."""
+    cycle: tuple[str, ...] = ()
+    """Of a loop: the calls that it repeats. They may hold secrets."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}:{self.case.run.run_id}"
+
+    @property
+    def choice(self) -> str:
+        """What the policy says to do: report, nudge, cancel or resend."""
+        return self.case.settings.policy.choice(self.policy_key)
+
+    @property
+    def calls_for_action(self) -> bool:
+        """False for the notices about runs that are well."""
+        return self.level is Level.PROBLEM or self.policy_key is not None
+
+
+class Rule(NamedTuple):
+    kind: Kind
+    levels: tuple[Level, ...]
+    """Those that its findings can have."""
+    check: Callable[[Case], Finding | None]
+    advise: Callable[[Finding], str]

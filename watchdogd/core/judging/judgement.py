@@ -1,0 +1,31 @@
+"""What one sweep has concluded about the stores."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from watchdogd.core.facts.model import Store
+from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.outage import Outage
+
+
+class Judgement(NamedTuple):
+    now: float
+    stores: Sequence[Store]
+    cases: Sequence[Case]
+    """The runs in scope that are active, recent or followed."""
+    findings: Sequence[Finding]
+    outage: Outage | None
+    failed_in_outages: frozenset[str] = frozenset()
+    moved: frozenset[str] = frozenset()
+    """The runs that looked stuck, but changed while we looked. The next sweep will know how."""
+
+    def case(self, run_id: str) -> Case | None:
+        return next((case for case in self.cases if case.run.run_id == run_id), None)
+
+    def is_part_of_outage(self, finding: Finding) -> bool:
+        """Then the outage is reported in its place."""
+        failed = finding.kind is Kind.FAILED_RUN
+        return bool(self.outage and failed and self.outage.covers(finding.case.run))
+
+    def reported_id(self, finding: Finding) -> str:
+        return self.outage.id if self.outage and self.is_part_of_outage(finding) else finding.id

@@ -1,0 +1,37 @@
+"""The rules. They only nominate; the gate decides. Each has its levels and its advice beside it."""
+
+from watchdogd.core.judging.findings import Case, Finding
+from watchdogd.core.judging.rules import calls, cancelled, failed, lingering, loops, runaway, stuck
+
+RULES = {
+    rule.kind: rule
+    for rule in (
+        cancelled.ZOMBIE,
+        cancelled.INTERRUPTED,
+        stuck.STUCK,
+        runaway.RUNAWAY,
+        loops.RETRY_LOOP,
+        loops.LOOPING,
+        failed.FAILED,
+        calls.LOST_CALL,
+        lingering.LINGERING,
+    )
+}
+
+
+def judge(case: Case) -> Finding | None:
+    """A run's one finding: that of the first rule to match.
+
+    A run can be past a ceiling and also stuck or looping. One that is only reported then gives way.
+    """
+    matches = filter(None, (rule.check(case) for rule in RULES.values()))
+    first = next(matches, None)
+    if first and first.choice == "report" and runaway.past_ceiling(case):
+        return next((each for each in matches if each.choice != "report"), first)
+    return first
+
+
+def advise(finding: Finding) -> str:
+    """What a person should do next."""
+    rule = RULES.get(finding.kind)
+    return rule.advise(finding) if rule else ""

@@ -1,0 +1,80 @@
+"""The pieces of advice that several rules share."""
+
+from watchdogd.core.judging.findings import Case, Finding
+from watchdogd.core.text import short
+
+ATTACH = "start it with `watchdogd attach -- COMMAND`"
+_REMEDIES = (
+    (
+        ("bidi_append_deadline", "stalled", "econnreset", "etimedout", "keepalive"),
+        "A NAT or firewall probably dropped the connection, as happens where "
+        "net.ipv4.tcp_keepalive_time is over 300.",
+    ),
+    (
+        ("protocol error",),
+        "This is usually a fault on Cursor's side, for the whole account and every model.",
+    ),
+    (("invalid api key",), "Give the program a valid CURSOR_API_KEY."),
+    (("usage",), "The account is out of usage: raise its limit, or wait for the reset."),
+    (("invoice", "payment", "billing"), "Settle the account's bill in Cursor's dashboard."),
+    (("region", "country"), "The model is not served where the program runs: choose another."),
+    (("invalid_model", "invalid model", "free plan"), "Choose a model that the account has."),
+    (
+        ("resource_exhausted", "high load", "high demand"),
+        "The model is at capacity: wait, or use another.",
+    ),
+    (("database is locked",), "Programs are contending for one store: give each its own."),
+    (
+        ("unauthenticated", "authentication error", "not_logged_in"),
+        "A valid key is sometimes refused after an idle spell, and works from a new process.",
+    ),
+    (("connection failed", "[unavailable]"), "Check the network path and any proxy to Cursor."),
+)
+
+
+def remedy(error: str | None) -> str:
+    text = (error or "").lower()
+    return next((cure for signs, cure in _REMEDIES if any(sign in text for sign in signs)), "")
+
+
+def advise_on_outage(error: str) -> str:
+    wait = "Pause new work until `watchdogd doctor --probe` succeeds."
+    return f"{remedy(error) or 'The fault is in the service or the network, not in a run.'} {wait}"
+
+
+def owner_name(case: Case) -> str:
+    certain = case.evidence.certain
+    return f"process {certain.pid}" if certain else "its program"
+
+
+def how_to_resume(finding: Finding) -> str:
+    case = finding.case
+    if case.run.work_is_done:
+        return "The model had finished its turn, so there is nothing to resume."
+    if case.in_hand:
+        return f"Its program waits, and `{resend_command(case)}` has it go on."
+    if not case.run.has_checkpoint and not case.attachment:
+        return "It has no checkpoint, so send the prompt again from your program."
+    if not we_can_resume(case):
+        return "Send again on the same agent from your program."
+    return f"To resume, send again from your program, or `{resend_command(case)}`."
+
+
+def we_can_resume(case: Case) -> bool:
+    """With a bridge of our own."""
+    if not case.store.abilities.takes_outside_writes or case.run.own_file_system:
+        return False
+    if case.attachment:
+        return not case.attachment.recorded.beyond_us(case.settings.resend)
+    return case.run.has_checkpoint
+
+
+def attach_it(case: Case) -> str:
+    """What would let a program go on after a cancel."""
+    return "find what blocks its event loop" if case.own_attachment else ATTACH
+
+
+def resend_command(case: Case) -> str:
+    beside = "" if case.owner_gone or case.in_hand else " --beside-owner"
+    cwd = " --cwd DIR" if case.run.folder_is_unknown else ""
+    return f"watchdogd resend {short(case.run.run_id)}{beside}{cwd}"

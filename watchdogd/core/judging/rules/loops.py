@@ -1,0 +1,124 @@
+"""A run that is busy, and gets nowhere."""
+
+from itertools import pairwise
+
+from watchdogd.core import tools
+from watchdogd.core.facts.model import Run
+from watchdogd.core.facts.repetition import label
+from watchdogd.core.facts.shells import unseen
+from watchdogd.core.judging.budgets import call_budget
+from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
+from watchdogd.core.judging.rules.advice import ATTACH
+from watchdogd.core.text import count, short, span
+
+STEPS, ROUNDS = 5, 2
+STEPS_TO_CANCEL = 8
+UNANSWERED_CALLS = 3
+
+
+def _is_busy(case: Case) -> bool:
+    """One that has fallen silent, or lost its program, is for the rule on stuck runs."""
+    budget = case.budget
+    return budget is not None and case.silence <= budget.seconds and not case.owner_gone
+
+
+def has_begun_something_new(run: Run) -> bool:
+    """A call is reported while its arguments still stream in, so the start of one is not new."""
+    labels = run.trace.repetition.labels
+    opened = (label(call.name, call.summary) for call in run.trace.unanswered)
+    return any(not any(known.startswith(each) for known in labels) for each in opened)
+
+
+def loop_budget(case: Case) -> float:
+    """Waiting is no loop. A poll has as long as any slow call."""
+    run, budgets = case.run, case.settings.budgets
+    repetition = run.trace.repetition
+    has_background_work = run.trace.background_task or (case.shells or unseen(run)).at_work
+    is_poll = not repetition.edits and (repetition.is_mostly_waiting or has_background_work)
+    return max(budgets.loop, budgets.slow_call) if is_poll else budgets.loop
+
+
+def looping(case: Case) -> Finding | None:
+    repetition = case.run.trace.repetition
+    if repetition.steps < STEPS or repetition.rounds < ROUNDS or not _is_busy(case):
+        return None
+    budget = loop_budget(case)
+    if repetition.seconds < budget or has_begun_something_new(case.run):
+        return None
+    reason = (
+        f"It has done nothing new for {span(repetition.seconds)}, repeating "
+        f"{count(len(repetition.cycle), 'step')} {count(repetition.rounds, 'time')}."
+    )
+    return Finding(
+        Kind.LOOPING_RUN,
+        case,
+        reason,
+        policy_key="looping" if case.can_be_changed else None,
+        due_at=repetition.since + budget,
+        loop_since=repetition.since,
+        cycle=repetition.labels,
+    )
+
+
+def retry_loop(case: Case) -> Finding | None:
+    calls, budgets = case.run.trace.unanswered, case.settings.budgets
+    if len(calls) < UNANSWERED_CALLS or not _is_busy(case):
+        return None
+    age = case.now - calls[0].since
+    budget = max(budgets.no_progress, call_budget(calls[0], budgets).seconds)
+    if age <= budget:
+        return None
+    return Finding(
+        Kind.RETRY_LOOP,
+        case,
+        f"{len(calls)} calls were opened in {span(age)}, and none has come back.",
+        policy_key="looping" if case.can_be_changed else None,
+        due_at=calls[0].since + budget,
+        loop_since=calls[0].since,
+        cycle=tuple(dict.fromkeys(label(call.name, call.summary) for call in calls)),
+    )
+
+
+def is_same_loop(run: Run, since: float) -> bool:
+    """Whether the episode that began then is still going on."""
+    calls = run.trace.unanswered
+    if len(calls) >= UNANSWERED_CALLS and calls[0].since == since:
+        return True
+    return run.trace.repetition.since == since and not has_begun_something_new(run)
+
+
+def doubt_about(finding: Finding, warned_at: float) -> str | None:
+    """Why the loop is not yet sure enough for a cancel. `warned_at` is when it was nudged."""
+    case = finding.case
+    trace, wait = case.run.trace, case.settings.budgets.loop
+    if finding.kind is Kind.RETRY_LOOP:
+        calls = trace.unanswered
+        tries, last_at = len(calls), calls[-1].since
+        longest = max(later.since - each.since for each, later in pairwise(calls))
+        slow = (call for call in calls if not tools.is_instant(call.name))
+        if any(case.now - c.since <= call_budget(c, case.settings.budgets).seconds for c in slow):
+            return "One of its slow calls is within its budget, and may be at work."
+    else:
+        repetition = trace.repetition
+        tries, last_at, longest = repetition.steps, repetition.last_at, repetition.longest_step
+        if repetition.may_be_poll and repetition.seconds < case.settings.budgets.slow_call:
+            return "It pauses between its calls, as a poll does, and so has budgets.slow_call."
+    if tries < STEPS_TO_CANCEL:
+        return f"A cancel needs {STEPS_TO_CANCEL} steps of it, and there have been {tries}."
+    if last_at < warned_at + wait:
+        return f"It must first go on for another {span(wait)}."
+    if case.now - last_at > 2 * longest + 1:
+        return "It has paused, and may be finishing."
+    return None
+
+
+def _advise(finding: Finding) -> str:
+    run = short(finding.case.run.run_id)
+    look = f"Look at `watchdogd explain {run}`"
+    if finding.case.in_hand:
+        return f"{look}. `watchdogd nudge {run}` tells it, and `watchdogd cancel {run}` stops it."
+    return f"{look}; to stop it, `watchdogd cancel {run}`. For a nudge next time, {ATTACH}."
+
+
+LOOPING = Rule(Kind.LOOPING_RUN, (Level.PROBLEM,), looping, _advise)
+RETRY_LOOP = Rule(Kind.RETRY_LOOP, (Level.PROBLEM,), retry_loop, _advise)

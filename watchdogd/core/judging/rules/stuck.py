@@ -1,0 +1,68 @@
+"""A run that has been silent past its budget."""
+
+from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level, Rule
+from watchdogd.core.judging.rules.advice import ATTACH, attach_it, resend_command, we_can_resume
+from watchdogd.core.settings import PolicyKey
+from watchdogd.core.text import short, span
+
+
+def stuck(case: Case) -> Finding | None:
+    run, budget = case.run, case.budget
+    if budget is None or case.silence <= budget.seconds:
+        return None
+    gone = case.owner_gone
+    level = Level.PROBLEM
+    if run.status is Status.QUEUED:
+        cause, what, level = Cause.NEVER_STARTED, "Never started", Level.NOTICE
+    elif run.trace.open_calls:
+        cause, what = Cause.OPEN_CALL, "Silent in an open call"
+    elif run.trace.last_output_at is None:
+        cause, what = Cause.NO_OUTPUT, "No output from the model"
+    else:
+        cause, what = Cause.SILENCE, "Silent with no call open"
+    reason = f"{what} for {span(case.silence)}, past its budget of {span(budget.seconds)}"
+
+    key: PolicyKey | None = "orphaned" if case.is_orphan else "stuck"
+    # A program may store no events at all, and its silence then proves nothing.
+    if not case.can_be_changed or (run.trace.seq is None and not gone):
+        key = None
+    return Finding(
+        Kind.STUCK_RUN,
+        case,
+        reason + (", and its program is gone." if gone else "."),
+        level,
+        cause,
+        key,
+        due_at=run.last_activity + budget.seconds,
+    )
+
+
+def _advise(finding: Finding) -> str:
+    case = finding.case
+    run = short(case.run.run_id)
+    if not case.can_be_changed:
+        return (
+            "A JSONL store has no lock to make our write safe. Cancel the run from its program, "
+            f"and for next time {ATTACH}."
+        )
+    if finding.policy_key is None:
+        return (
+            "The run has no events at all, and its program may not store them. "
+            f"If it really hangs, `watchdogd cancel {run}`."
+        )
+    cancel = f"`watchdogd cancel {run}` frees the agent"
+    if finding.cause is Cause.NEVER_STARTED:
+        return f"It would block the agent's next send; {cancel}."
+    if case.in_hand:
+        return f"`watchdogd resend {run}` has its program go on; `watchdogd cancel {run}` ends it."
+    if not case.owner_gone:
+        return f"{cancel}. Its program stays blocked; for next time, {attach_it(case)}."
+    if case.run.work_is_done:
+        return f"{cancel}. The model had finished its turn, so it needs no resend."
+    if we_can_resume(case):
+        return f"{cancel}; `{resend_command(case)}` also resumes it."
+    return f"{cancel}."
+
+
+STUCK = Rule(Kind.STUCK_RUN, (Level.PROBLEM, Level.NOTICE), stuck, _advise)

@@ -1,0 +1,1 @@
+"""Findings and actions as they are told and remembered."""
