@@ -134,7 +134,7 @@ def test_lookback_for_a_resend_starts_when_the_budget_ran_out(lab, store, watch)
 def test_an_errors_class_limits_the_attempts(store, watch, did, error, resends, hold):
     failed(store, "run-1", noon := soon(), error)
     if resends:
-        did(ActionName.RESEND, "run-0", noon, depth=resends, new_run_id="run-1")
+        did(ActionName.RESEND, "run-0", noon, attempts_used=resends, new_run_id="run-1")
     assert watch(action="resend").holds(noon + MINUTE) == [("resend", hold)]
 
 
@@ -251,7 +251,7 @@ def test_a_bystander_does_not_become_the_owner_of_a_run_that_we_resent(
 ):
     holder(lab, store)
     failed(store, "run-1", noon := soon())
-    did(ActionName.RESEND, "run-0", noon, depth=1, new_run_id="run-1", beside_owner=beside)
+    did(ActionName.RESEND, "run-0", noon, attempts_used=1, new_run_id="run-1", beside_owner=beside)
     assert watch(action="resend").holds(noon + MINUTE) == [("resend", hold)]
 
 

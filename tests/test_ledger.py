@@ -68,7 +68,7 @@ def test_a_ledger_saved_in_any_format_opens_whole(lab, number, writable):
     opened = Ledger(str(lab.state), writable=writable)
 
     actions = opened.actions.all()
-    assert [(a.name, a.outcome, a.depth, a.new_run_status) for a in actions] == [
+    assert [(a.name, a.outcome, a.attempts_used, a.new_run_status) for a in actions] == [
         ("cancel", "done", 0, None),
         ("terminate", "done", 0, None),
         ("resend", "done", 1, "ERROR"),

@@ -204,7 +204,7 @@ def test_a_run_that_always_sticks_is_resent_exactly_attempts_times_across_restar
     sweeps(lab)
 
     resends = [a for a in ledger(lab) if a.new_run_id]
-    assert [(a.depth, a.new_run_status) for a in resends] == [
+    assert [(a.attempts_used, a.new_run_status) for a in resends] == [
         (depth, "CANCELLED") for depth in (1, 2, 3)
     ]
     assert len(lab.turns(program.agent_id)) == 4

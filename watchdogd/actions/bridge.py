@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from watchdogd.actions import home
-from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.ending import end_leftovers, scratch
 from watchdogd.actions.job import CalledOff, Hung, Job, deadline
+from watchdogd.actions.keep_open import kept_open
 
 if TYPE_CHECKING:
     from cursor_sdk import Client
@@ -53,10 +53,10 @@ def launched(
 
 
 def _close(client: "Client", stores: Collection[str], timeout: float) -> None:
-    with ExitStack() as held:
+    with ExitStack() as open_files:
         for store in stores:
             with suppress(OSError, sqlite3.Error, CalledOff):
-                held.enter_context(held_open(store))
+                open_files.enter_context(kept_open(store))
         with suppress(Exception, Hung), deadline(timeout):
             client.close()
 

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from typing import assert_never
 
 from watchdogd.actions import cancel, resend, results
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job
+from watchdogd.actions.results import Progress
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
 from watchdogd.core.facts.attachment import Presence, State
 from watchdogd.core.facts.model import Run, Status, Store
+from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.text import scrub, short, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached import sockets
@@ -18,6 +21,7 @@ from watchdogd.owners.attached.sockets import Message
 
 _RESEND_STARTS_WITHIN = 600.0
 """After that the attach file gives the resend up."""
+_NOT_FOR_A_PROGRAM = "No program is asked to end itself."
 
 
 def perform(batch: Batch) -> None:
@@ -39,36 +43,58 @@ def _give_order(job: Job) -> Result:
 
 
 def _order(job: Job, run: Run) -> Message:
-    action = job.action
-    if action.name is ActionName.RESEND:
-        prompt = job.order.settings.resend.prompt
-        repeat = not run.saved_checkpoint
-        return {"order": "resend", "run": run.run_id, "prompt": prompt, "repeat": repeat}
-    if action.name is ActionName.NUDGE:
-        return {"order": "nudge", "run": run.run_id, "text": job.order.text}
-    if not action.beside_owner:
-        return {"order": "free", "run": run.run_id, "agent": run.agent_id}
-    pulses, hold = job.order.pulses, action.owes_resend
-    return {"order": "cancel", "run": run.run_id, "pulses": pulses, "hold": hold}
+    match driver := job.order.driver:
+        case OwnProgram():
+            return _for_own_program(job, driver) | {"run": run.run_id}
+        case ResumingProgram():
+            return {"order": "free", "run": run.run_id, "agent": run.agent_id}
+        case OurBridge() | Nobody():
+            raise CalledOff("The run has no attached program to take the order.")
+        case _:
+            assert_never(driver)
+
+
+def _for_own_program(job: Job, driver: OwnProgram) -> Message:
+    order = job.order
+    match name := job.action.name:
+        case ActionName.CANCEL:
+            pulses = driver.record.pulses if order.heeds_activity else None
+            return {"order": "cancel", "pulses": pulses, "hold": job.action.owes_resend}
+        case ActionName.RESEND:
+            repeat = not job.run().saved_own_checkpoint
+            return {"order": "resend", "prompt": order.settings.resend.prompt, "repeat": repeat}
+        case ActionName.NUDGE:
+            return {"order": "nudge", "text": order.text}
+        case ActionName.TERMINATE:
+            raise CalledOff(_NOT_FOR_A_PROGRAM)
+        case _:
+            assert_never(name)
 
 
 def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]) -> Result:
     outcome, reason = reply.get("outcome"), scrub(str(reply.get("reason")), secrets, 400)
     if outcome == Outcome.CALLED_OFF:
         return Result(Outcome.CALLED_OFF, reason)
-    if action.name is ActionName.NUDGE:
-        return (
-            _of_nudge(reason) if outcome == Outcome.DONE else results.failure(action.name, reason)
-        )
-    if action.name is ActionName.RESEND:
-        if outcome != Outcome.DONE or not isinstance(new_run_id := reply.get("new_run"), str):
-            return results.failure(action.name, reason)
-        went_on = f"Its program sent again, and goes on as {short(new_run_id)}."
-        return Result(Outcome.DONE, went_on, new_run_id=new_run_id)
+    is_done, failure = outcome == Outcome.DONE, results.failure(action.name, reason)
+    match action.name:
+        case ActionName.CANCEL:
+            run = store.run(action.run_id)
+            is_cancelled = run is not None and run.status is Status.CANCELLED
+            return _of_cancel(action, run) if is_done or is_cancelled else failure
+        case ActionName.RESEND:
+            if not is_done or not isinstance(new_run_id := reply.get("new_run"), str):
+                return failure
+            went_on = f"Its program sent again, and goes on as {short(new_run_id)}."
+            return Result(Outcome.DONE, went_on, new_run_id=new_run_id)
+        case ActionName.NUDGE:
+            return _of_nudge(reason) if is_done else failure
+        case ActionName.TERMINATE:
+            return Result(Outcome.CALLED_OFF, _NOT_FOR_A_PROGRAM)
+        case _:
+            assert_never(action.name)
 
-    run = store.run(action.run_id)
-    if outcome != Outcome.DONE and not (run and run.status is Status.CANCELLED):
-        return results.failure(action.name, reason)
+
+def _of_cancel(action: Action, run: Run | None) -> Result:
     if run and run.status is Status.FINISHED:
         return Result(Outcome.CALLED_OFF, "The run ended by itself, as FINISHED.")
     if not action.beside_owner:
@@ -86,22 +112,24 @@ def _of_nudge(answer: str) -> Result:
     return Result(Outcome.DONE, f"The model was told: the SDK answered {answer}.")
 
 
-def goes_on(action: Action, store: Store, ledger: Ledger, settings: Settings, now: float) -> bool:
+def catch_up(
+    action: Action, store: Store, ledger: Ledger, settings: Settings, now: float
+) -> Progress:
     """The program knows what became of the order, and never carries it out after being asked."""
     question = {"order": "settle", "id": action.id}
     reply = sockets.ask(folder_in(ledger.state_dir), action.owner or "", question, ANSWERS_WITHIN)
     give_up_at = action.started_at + 2 * settings.bridge_timeout
     if reply is Presence.SILENT:
-        return now < give_up_at
+        return Progress.UNDER_WAY if now < give_up_at else Progress.OVER
     if isinstance(reply, Presence):
         if not _record_shows_cancel(action, store, ledger.state_dir):
-            return False
+            return Progress.OVER
         reply = {"outcome": Outcome.DONE}
     if reply.get("outcome") == "under_way":
         slow_start = _RESEND_STARTS_WITHIN if action.name is ActionName.RESEND else 0.0
-        return now < give_up_at + slow_start
+        return Progress.UNDER_WAY if now < give_up_at + slow_start else Progress.OVER
     ledger.actions.record(action.id, _result(action, reply, store, settings.secrets), closed_at=now)
-    return False
+    return Progress.OVER
 
 
 def _record_shows_cancel(action: Action, store: Store, state_dir: str) -> bool:
@@ -110,12 +138,19 @@ def _record_shows_cancel(action: Action, store: Store, state_dir: str) -> bool:
     if action.name is not ActionName.CANCEL or not run or run.status is not Status.CANCELLED:
         return False
     records = (each for each in Records(state_dir).read() if action.run_id in each.run_ids)
-    return any(record.state in (State.HELD, State.PASSED_ON) for record in records)
+    return any(record.state in (State.KEPT_BACK, State.PASSED_ON) for record in records)
 
 
 def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:
     """For a program that can no longer say."""
-    if action.name is ActionName.NUDGE:
-        return Result(Outcome.FAILED, "Its program ended before it said what the SDK answered.")
-    by_store = resend.settle if action.name is ActionName.RESEND else cancel.settle
-    return by_store(action, store, secrets)
+    match action.name:
+        case ActionName.CANCEL:
+            return cancel.settle(action, store, secrets)
+        case ActionName.RESEND:
+            return resend.settle(action, store, secrets)
+        case ActionName.NUDGE:
+            return Result(Outcome.FAILED, "Its program ended before it said what the SDK answered.")
+        case ActionName.TERMINATE:
+            return None
+        case _:
+            assert_never(action.name)

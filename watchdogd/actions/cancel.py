@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from watchdogd.actions import bridge, results
-from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
+from watchdogd.actions.keep_open import kept_open
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
 from watchdogd.core.facts.model import STOPPED, Run, Status, Store
 from watchdogd.core.facts.owners import Owner
@@ -58,7 +58,7 @@ def _cancel(client: "Client", before: dict[Job, str], job: Job) -> None:
         if not (run := job.unchanged()).active:
             raise CalledOff(f"The run had already ended, as {run.status}.")
         job.check_owner()
-        with held_open(job.action.store), deadline(timeout):
+        with kept_open(job.action.store), deadline(timeout):
             handle = client.get_run(run.run_id, {"runtime": "local", "cwd": run.workspace})
     before[job] = job.commit().fingerprint
     try:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from watchdogd.core.facts.action_log import Action
 from watchdogd.core.facts.attachment import Recorded
 from watchdogd.core.facts.owners import Evidence, Program
+from watchdogd.core.judging.drivers import Driver
 from watchdogd.core.settings import RunSettings
 
 
@@ -18,12 +19,13 @@ class Order(NamedTuple):
     fingerprint: str | None
     """If the run has another by now, the action is called off. None acts on it regardless."""
     evidence: Evidence
+    driver: Driver
     settings: RunSettings
     program: Program | None
     api_key: str
     recorded: Recorded | None = None
-    pulses: int | None = None
-    """An attached program calls the action off if it has counted more by now."""
+    heeds_activity: bool = False
+    """An attached program calls the action off if the run has done anything since it was judged."""
     loop_since: float | None = None
     """The action is called off if the loop that began then has ended."""
     text: str = ""
@@ -37,7 +39,7 @@ class Assignment(NamedTuple):
     state_dir: str
     bridge_timeout: float
     secrets: tuple[str, ...]
-    unheld_stores: list[str]
+    stores_without_holders: list[str]
     """The stores that do not show who uses them."""
 
     @property

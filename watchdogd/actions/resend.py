@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from watchdogd.actions import bridge, home, results
-from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job, deadline
+from watchdogd.actions.keep_open import kept_open
 from watchdogd.actions.order import Order
+from watchdogd.actions.results import Progress
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import LedgerError, StoreError
 from watchdogd.core.facts.action_log import Action, Outcome, Result
@@ -42,9 +43,12 @@ def _resend(job: Job) -> Result:
     with bridge.onto_stores([job], uses_real_home=True) as client:
         job.unchanged()
         job.check_owner()
-        with held_open(job.action.store), deadline(assignment.bridge_timeout):
+        with kept_open(job.action.store), deadline(assignment.bridge_timeout):
             agent = client.resume_agent(run.agent_id, _options(run, job.order))
-        if run.agent_id in Programs(assignment.state_dir).look().heirs and not job.action.by_hand:
+        if (
+            run.agent_id in Programs(assignment.state_dir).look().resumers
+            and not job.action.by_hand
+        ):
             raise CalledOff("Its program has started again, so it was left alone.")
         job.commit()
         try:
@@ -75,7 +79,7 @@ def started(new_run_id: str) -> Result:
 
 def _prompt(run: Run, order: Order) -> str:
     prompt = order.settings.resend.prompt
-    if run.saved_checkpoint or order.recorded is None:
+    if run.saved_own_checkpoint or order.recorded is None:
         return prompt
     return f"{prompt}\n\nThe request was:\n\n{order.recorded.request}"
 
@@ -150,18 +154,20 @@ def _let_go(handle: "Handle") -> None:
         handle.cancel()
 
 
-def goes_on(action: Action, store: Store, ledger: Ledger, settings: Settings, now: float) -> bool:
+def catch_up(
+    action: Action, store: Store, ledger: Ledger, settings: Settings, now: float
+) -> Progress:
     """A bridge goes on with its run when its worker dies, and a healthy run is left to finish."""
     resent = _resent_run(action, store)
     if resent is None or not resent.active:
-        return False
+        return Progress.OVER
     in_time = now - action.started_at <= settings.for_workspace(resent.folder).resend.max_duration
     in_time = in_time or ledger.is_paused(action.run_id, now)
     if not in_time or not processes.marked(processes.WORKER_MARK, action.claim):
-        return False
+        return Progress.OVER
     if not action.new_run_id:
         ledger.actions.record(action.id, started(resent.run_id))
-    return True
+    return Progress.UNDER_WAY
 
 
 def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:

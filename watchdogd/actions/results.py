@@ -1,11 +1,20 @@
 """An action's result is what the store shows afterwards, not what the SDK's call returned."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 
 from watchdogd.core.facts.action_log import LONGEST_RESULT, Action, ActionName, Outcome, Result
 from watchdogd.core.facts.model import Run
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.text import scrub
+
+
+class Progress(Enum):
+    """Of an action whose worker has died."""
+
+    UNDER_WAY = auto()
+    """What it started is left to finish."""
+    OVER = auto()
 
 
 def failure(name: ActionName, cause: str) -> Result:

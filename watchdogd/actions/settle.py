@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from watchdogd.actions import home, results
 from watchdogd.actions.ending import end_leftovers
+from watchdogd.actions.results import Progress
 from watchdogd.actions.table import handler_of
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import Action, Outcome, Result
@@ -22,11 +23,14 @@ def settle(
     """Close those of one claim whose store can say how they went. Raises LedgerError."""
     claim, handler = actions[0].claim, handler_of(actions[0])
     committed = [action for action in actions if action.committed]
-    if handler.goes_on:
+    if catch_up := handler.catch_up:
         stores = _read(committed, now)
         for action in committed:
             store = stores.get(action.store)
-            if store is None or handler.goes_on(action, store, ledger, settings, now):
+            if (
+                store is None
+                or catch_up(action, store, ledger, settings, now) is Progress.UNDER_WAY
+            ):
                 return
 
     # The bridge may have a request in hand, so the stores are believed only once it has ended.

@@ -30,8 +30,8 @@ def _terminate(job: Job) -> Result:
         raise CalledOff("The process has ended by itself.")
     if program is None:
         job.unchanged()
-        driver = job.check_owner().driver
-        if driver is None or driver.identity != owner.identity:
+        probable = job.check_owner().probable
+        if probable is None or probable.identity != owner.identity:
             raise CalledOff("The process is no longer certainly the run's owner.")
     family = ProcessTable().families(program.members if program else [owner])
     if any(member.pid == os.getpid() for member in family):
@@ -59,9 +59,11 @@ def _refuse_if_working(
     now = time.time()
     quiet_since = job.action.started_at - job.order.settings.budgets.linger
     window = now - quiet_since
-    paths = job.batch.assignment.unheld_stores
-    unheld_stores = [source_at(path).read(now, Interest(window)) for path in paths]
-    work = workloads.other_work(family, job.action.run_id, window, now, unheld_stores, program)
+    paths = job.batch.assignment.stores_without_holders
+    stores_without_holders = [source_at(path).read(now, Interest(window)) for path in paths]
+    work = workloads.other_work(
+        family, job.action.run_id, window, now, stores_without_holders, program
+    )
     if work and work.last_at > quiet_since:
         raise CalledOff(f"Process {work.pid} may also have been at work on {short(work.name)}.")
 

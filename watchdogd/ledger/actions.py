@@ -13,6 +13,8 @@ UNFINISHED = (
     "closed_at IS NULL OR told = 0 OR owner_released = 0 OR (new_run_id IS NOT NULL AND told < 2)"
 )
 """SQLite uses the index `unfinished` only for the very condition that it was made with."""
+_COLUMNS = {"try_number": "attempt", "attempts_used": "depth"}
+"""The fields of `Action` whose column has another name."""
 
 
 class Actions:
@@ -126,14 +128,15 @@ def _in_order(actions: Iterable[Action]) -> list[Action]:
 
 
 def _row(action: Action, finding: FindingReport) -> Row:
-    return action._asdict() | {
+    return {_COLUMNS.get(name, name): value for name, value in action._asdict().items()} | {
         "store": os.fsencode(action.store),
         "finding": json.dumps(finding_json(finding)),
     }
 
 
 def _action(row: Row) -> Action:
-    known = {name: row[name] for name in Action._fields if name in row}
+    columns = {name: _COLUMNS.get(name, name) for name in Action._fields}
+    known = {name: row[column] for name, column in columns.items() if column in row}
     for name in ("by_hand", "owes_resend", "beside_owner", "committed", "owner_released"):
         known[name] = None if known[name] is None else bool(known[name])
     known["store"], known["name"] = os.fsdecode(known["store"]), ActionName(known["name"])

@@ -20,7 +20,7 @@ def take(path: str) -> int:
     return fd
 
 
-def is_held(path: str) -> bool:
+def is_locked(path: str) -> bool:
     try:
         with open(path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -37,7 +37,7 @@ def _files(state_dir: str) -> list[str]:
 def last_beat(state_dir: str) -> Beat | None:
     """The latest of any daemon that is still running."""
     beats = []
-    for path in filter(claims.is_held, _files(state_dir)):
+    for path in filter(claims.is_locked, _files(state_dir)):
         with suppress(OSError, ValueError, TypeError), open(path) as file:
             at, poll = map(float, file.read().split())
             beats.append(Beat(at, poll, path))
@@ -67,7 +67,7 @@ class Heartbeat:
             self._made.append(state_dir)
             state_dir = os.path.dirname(state_dir)
         for path in _files(self._state_dir):
-            if not claims.is_held(path):
+            if not claims.is_locked(path):
                 claims.drop(_note_path(path))
                 claims.drop(path)
 

@@ -45,8 +45,8 @@ def _find(settings: Settings, typed: str) -> tuple[Source, Row]:
     source, row = fleet.find(typed, time.time())
     record = Programs(settings.state_dir).look().by_run.get(row.run_id)
     return (
-        fleet.find(record.run_in_hand, time.time())
-        if record and record.run_in_hand
+        fleet.find(record.awaited_run, time.time())
+        if record and record.awaited_run
         else (source, row)
     )
 
@@ -90,7 +90,7 @@ def _supply_cwd(sweeper: Sweeper, case: Case, cwd: str) -> None:
 
 
 def _require_reason(case: Case, finding: Finding | None, request: Request) -> None:
-    is_our_resend = request.step is ActionName.RESEND and not case.in_hand
+    is_our_resend = request.step is ActionName.RESEND and not case.driver.works_from_inside
     if is_our_resend and (mistakes := config.resend_mistakes(case.resend_settings)):
         raise ConfigError(mistakes)
     name, status = short(request.run_id), case.run.status
@@ -99,7 +99,7 @@ def _require_reason(case: Case, finding: Finding | None, request: Request) -> No
     if request.step is ActionName.NUDGE and not request.text and not (finding and finding.cycle):
         raise UsageError(f"{name} is not looping, so say what to tell it: nudge {name} TEXT.")
     more_to_do = finding and finding.kind is Kind.INTERRUPTED_RUN and plan.steps(finding, request)
-    has_ended = not case.run.active and not case.is_held_back
+    has_ended = not case.run.active and not case.driver.keeps_ending_back
     if request.step is ActionName.CANCEL and has_ended and not more_to_do:
         raise UsageError(f"{name} has already ended, as {status}; there is nothing to cancel.")
     if request.step is ActionName.RESEND and case.run.work_is_done and not request.even_if_healthy:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.deciding.holds import Hold, HoldCode, Lifts
 from watchdogd.core.facts.action_log import Action, Outcome, Via
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Kind
@@ -146,9 +146,7 @@ def _scanned(found: FindingReport, now: FindingReport | None, own: list[Action])
 
 
 def _lifts_soon(hold: Hold, now: float) -> bool:
-    if hold.code is HoldCode.BACKOFF and hold.until:
-        return hold.until - now <= WAITS_AT_MOST
-    return hold.code is HoldCode.BUSY
+    return hold.lifts is Lifts.SHORTLY and (hold.until or now) - now <= WAITS_AT_MOST
 
 
 def _exit_status(stores: list[ScannedStore], last: Sweep, own: list[Action]) -> int:

@@ -34,8 +34,8 @@ def is_abandoned(bridge: Process) -> bool:
     # Any process may adopt an orphan, and a program may be process 1 of its container. But only
     # the program has the other end of the bridge's stderr.
     stderr = _target(f"/proc/{bridge.pid}/fd/2")
-    held = map(_target, glob.iglob(f"/proc/{parent.pid}/fd/*"))
-    return stderr.startswith("pipe:") and stderr not in held
+    open_files = map(_target, glob.iglob(f"/proc/{parent.pid}/fd/*"))
+    return stderr.startswith("pipe:") and stderr not in open_files
 
 
 def _target(link: str) -> str:

@@ -25,20 +25,20 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
     try:
         if locks.is_networked(path):
             return Holders(doubt="the store is on a network or FUSE file system")
-        held = locks.lock_holders(path)
-        if held == (None, None) and locks.has_writer(path) is False:
+        locks_seen = locks.lock_holders(path)
+        if locks_seen == (None, None) and locks.has_writer(path) is False:
             # As after a crash or a reboot: there is no need to look through every process.
             return Holders(complete=processes.sees_every_process())
         pids = set(writers().of.get(processes.file_id(path), ()))
     except OSError as error:
         return Holders(doubt=f"the store's holders cannot be seen: {error.strerror}")
-    lockers = {pid for pid in held if pid is not None}
+    lockers = {pid for pid in locks_seen if pid is not None}
     listed = [found for pid in sorted(pids | lockers) if pid and (found := processes.process(pid))]
     # A holder whose files we can see, and which does not write, is a reader such as a watchdogd.
     readers = {p.pid for p in listed if p.pid not in pids and _only_reads(p.pid, path)}
     unseen = lockers - {p.pid for p in listed}
     found_writers = tuple(p for p in listed if p.pid not in readers)
-    unlocked = bool(found_writers or unseen) and None in held
+    unlocked = bool(found_writers or unseen) and None in locks_seen
     everyone = processes.sees_every_process()
 
     doubt = None
@@ -46,7 +46,7 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
         doubt = "a process that we cannot see holds the store"
     elif not found_writers:
         hidden = locks.has_writer(path)
-        unlocked = bool(hidden) and None in held
+        unlocked = bool(hidden) and None in locks_seen
         if hidden or (hidden is None and not everyone):
             doubt = "a process that we cannot see may have the store open"
     elif not everyone and (readers or any(_is_ours(pid) for pid in lockers)):
@@ -113,7 +113,7 @@ def open_checkpoints(pid: int) -> set[FileId]:
 
 class _Listing(NamedTuple):
     at: float
-    held: locks.Locks
+    locks_seen: locks.Locks
     runs: frozenset[str]
     holders: Holders
 
@@ -192,15 +192,15 @@ class Owners:
     ) -> Holders:
         """Listing every process's files is dear, so a listing stands while nothing moves."""
         try:
-            held = locks.lock_holders(real)
+            locks_seen = locks.lock_holders(real)
         except OSError:
-            held = (0, 0)
+            locks_seen = (0, 0)
         ids, now, last = (
             frozenset(r.run_id for r in runs),
             time.monotonic(),
             self._listings.get(path),
         )
-        if reuse and last and last.held == held and ids <= last.runs:
+        if reuse and last and last.locks_seen == locks_seen and ids <= last.runs:
             alive = tuple(p for known in last.holders.processes if (p := processes.still(known)))
             plain = not last.holders.doubt and not last.holders.unlocked
             if (
@@ -214,6 +214,6 @@ class Owners:
         if holders.unlocked and not seen_so_before and not _stays_unlocked(real, holders):
             holders = holders._replace(unlocked=False)
         self._listings[path] = _Listing(
-            now, held, ids | (last.runs if last and not reuse else ids), holders
+            now, locks_seen, ids | (last.runs if last and not reuse else ids), holders
         )
         return holders

@@ -33,7 +33,9 @@ def observe_shells(case: Case, table: ProcessTable) -> Shells:
         return Shells()
     # Whoever drives an agent that has a checkpoint has that open, which rules out its neighbours.
     parents = (
-        [evidence.driver] if evidence.driver and case.run.has_checkpoint else evidence.suspects
+        [evidence.probable]
+        if evidence.probable and case.run.agent_has_checkpoint
+        else evidence.suspects
     )
     children = table.children(parents) if evidence.in_view else None
     return weigh_shells(case.run, terminals, children, case.now)

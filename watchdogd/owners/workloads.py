@@ -33,18 +33,18 @@ class Workloads:
         run_id: str,
         window: float,
         now: float,
-        unheld_stores: Sequence[Store] = (),
+        stores_without_holders: Sequence[Store] = (),
         program: Program | None = None,
     ) -> Work | None:
         """The latest run but `run_id` that any of them may have driven.
 
-        None that was at work within `window` is missed. No process keeps `unheld_stores` open, so
-        any that is old enough may be writing them.
+        None that was at work within `window` is missed. Any process that is old enough may be
+        writing the `stores_without_holders`.
         """
         known = {run_id, *(program.strangers_runs if program else ())}
         found = []
         for process in candidates:
-            for store in (*self._stores_of(process, window, now), *unheld_stores):
+            for store in (*self._stores_of(process, window, now), *stores_without_holders):
                 if store.error:
                     found.append(Work(process.pid, store.path, _written_at(store.path)))
                 for run in store.runs:
@@ -89,7 +89,7 @@ def _may_be_its(process: Process, store: Store, run: Run) -> bool:
     if not may_have_driven(process, run):
         return False
     # Only while a run is under way is its owner sure to have the agent's checkpoints open.
-    under_way = run.active and run.has_checkpoint and run.trace.last_output_at
+    under_way = run.active and run.agent_has_checkpoint and run.trace.last_output_at
     if not (under_way and store.abilities.shows_holders):
         return True
     checkpoints = checkpoints_of(store.path, run.agent_id)

@@ -110,8 +110,8 @@ class JsonlSource(Source):
                     status=run.get("status"),
                     turn=_turn(run),
                     is_latest=_turn(run) == latest[agent_id],
-                    has_checkpoint=bool(agent.get("latestCheckpoint")),
-                    saved_checkpoint=run.get("latestCheckpointRef")
+                    agent_has_checkpoint=bool(agent.get("latestCheckpoint")),
+                    saved_own_checkpoint=run.get("latestCheckpointRef")
                     not in (None, run.get("startCheckpointRef")),
                     model=model.get("id"),
                     model_params=None,

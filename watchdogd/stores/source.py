@@ -60,8 +60,8 @@ class Row(NamedTuple):
     status: object
     turn: object
     is_latest: bool
-    has_checkpoint: bool
-    saved_checkpoint: bool
+    agent_has_checkpoint: bool
+    saved_own_checkpoint: bool
     model: object
     model_params: object
     error: object
@@ -157,8 +157,8 @@ class Reading:
             ended_at=ended_at,
             turn=row.turn_number,
             is_latest=row.is_latest,
-            has_checkpoint=row.has_checkpoint,
-            saved_checkpoint=row.saved_checkpoint,
+            agent_has_checkpoint=row.agent_has_checkpoint,
+            saved_own_checkpoint=row.saved_own_checkpoint,
             model=string(row.model) or None,
             model_params=string(row.model_params) or None,
             error=string(row.error) or None,

@@ -57,7 +57,7 @@ class Actor:
             return
         ours = launcher.running if launcher else set()
         for claim in {action.claim for action in ledger.actions.open()} - ours:
-            if claims.is_held(ledger.claim_path(claim)):
+            if claims.is_locked(ledger.claim_path(claim)):
                 continue
             # Read again: a worker's last write comes before its claim ends.
             if left := [action for action in ledger.actions.open() if action.claim == claim]:
@@ -153,18 +153,18 @@ def _order(action: Action, finding: Finding, scope: Scope) -> Order:
     regardless = is_nudge or (not is_resend and (is_busy or case.was_cancelled_at_work))
     api_key = settings.api_keys.get(case.settings.resend.api_key_file, "")
     needs_key = is_resend and action.via is Via.BRIDGE
-    is_watched = case.in_hand and case.run.active and not regardless
     return Order(
         action=action,
         workspace=case.run.workspace,
         cwd=case.run.program_cwd,
         fingerprint=None if regardless else case.run.fingerprint,
         evidence=case.evidence,
+        driver=case.driver,
         settings=case.settings._replace(resend=case.resend_settings),
         program=finding.program,
         api_key=api_key if needs_key else "",
         recorded=case.attachment.recorded if case.attachment else None,
-        pulses=case.in_hand.pulses if case.in_hand and is_watched else None,
+        heeds_activity=case.run.active and not regardless,
         loop_since=None if action.by_hand else finding.loop_since,
         text=_nudge_text(finding, scope.request, settings) if is_nudge else "",
     )

@@ -6,7 +6,7 @@ from collections import Counter
 from watchdogd.core.deciding import plan
 from watchdogd.core.deciding.gate import Decision, gate
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
-from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.deciding.holds import Lifts
 from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.action_log import ActionName, Via
 from watchdogd.core.judging.findings import Finding, Kind
@@ -16,8 +16,6 @@ from watchdogd.owners.processes import ProcessTable
 from watchdogd.owners.shells import surviving_shell
 from watchdogd.stores.discovery import INDEX
 from watchdogd.sweep.read import Snapshot
-
-_PASSING = (HoldCode.BUSY, HoldCode.BACKOFF, HoldCode.MAX_ACTIONS)
 
 
 def decide(
@@ -52,7 +50,7 @@ def _after(decision: Decision, situation: Situation) -> Situation:
     if hold is None:
         return situation._replace(log=situation.log.plus([intent]))
     owed = finding.kind is Kind.INTERRUPTED_RUN and intent.name is ActionName.RESEND
-    if owed and hold.code in _PASSING:
+    if owed and hold.lifts in (Lifts.SHORTLY, Lifts.WITH_ROOM):
         return situation._replace(resends_waiting=situation.resends_waiting | {intent.run_id})
     return situation
 

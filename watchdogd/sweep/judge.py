@@ -6,6 +6,7 @@ from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.owners import UNOBSERVED
 from watchdogd.core.judging import rules
+from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.judging.outage import failed_in_outages, find_outage
@@ -42,6 +43,7 @@ class Judge:
                 run,
                 store,
                 UNOBSERVED,
+                from_outside(store),
                 settings.for_workspace(run.folder),
                 snapshot.log,
                 settings.lookback,
@@ -63,7 +65,7 @@ class Judge:
             case
             for case in cases
             if snapshot.in_scope(case.store, case.run)
-            or (case.is_orphan and scope.is_ours(case.heir))
+            or (case.is_orphan and scope.is_ours(case.resumer))
         )
         observed = (case for case in in_scope if case.evidence is not UNOBSERVED)
         for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
@@ -108,11 +110,8 @@ def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Jud
 
 
 def _with_records(case: Case, attached: Attached) -> Case:
-    run = case.run
-    case = case._replace(attachment=attached.of_chain(case.log.chain(run.run_id)))
-    heir = attached.heirs.get(run.agent_id)
-    has_program = case.in_hand is not None and not case.in_hand.is_abandoned
-    return case._replace(heir=heir) if run.is_latest and not has_program else case
+    record = attached.of_chain(case.log.chain(case.run.run_id))
+    return case.with_records(record, attached.resumers.get(case.run.agent_id))
 
 
 def _with_requested(findings: list[Finding], cases: list[Case], request: Request) -> list[Finding]:

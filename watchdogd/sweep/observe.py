@@ -68,9 +68,9 @@ class Observer:
         if _is_asked_about(case, scope) or self._sightings.would_help(case):
             return True
         case = _without_shells(case)
-        if case.run.active and case.in_hand:
-            return rules.judge(case._replace(evidence=Evidence(Owner.ALIVE, ""))) is not None
-        return any(rules.judge(case._replace(evidence=supposed)) for supposed in _SUPPOSED)
+        if case.run.active and case.driver.works_from_inside:
+            return rules.judge(case.with_owner(Evidence(Owner.ALIVE, ""))) is not None
+        return any(rules.judge(case.with_owner(supposed)) for supposed in _SUPPOSED)
 
     def _with_owner(self, case: Case, seen: Evidence, snapshot: Snapshot, scope: Scope) -> Case:
         if self._sightings.would_help(case):
@@ -83,7 +83,7 @@ class Observer:
         seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
         if record := case.own_attachment:
             seen = with_attachment(seen, record)
-        case = case._replace(evidence=seen)
+        case = case.with_owner(seen)
         if not case.run.active or case.owner_gone:
             return case
         if _is_asked_about(case, scope) or any(
@@ -115,8 +115,8 @@ class Observer:
         )
         for record in snapshot.attached.all:
             # Its store shows such a run as ended, but it waits for a resend.
-            held = record.run_in_hand if record.state is State.HELD else None
-            if held and record.process and record.pid in {each.pid for each in candidates}:
-                work = Work(record.pid, held, math.inf)
+            kept_back = record.awaited_run if record.state is State.KEPT_BACK else None
+            if kept_back and record.process and record.pid in {each.pid for each in candidates}:
+                work = Work(record.pid, kept_back, math.inf)
         is_python = any(bridges.is_bridge(root.pid) for root in roots)
         return case._replace(evidence=evidence._replace(other_work=work, is_python=is_python))

@@ -106,7 +106,7 @@ class Reader:
             return resend is not None and resend.id in own_actions
 
         def is_wanted(store: Store, run: Run) -> bool:
-            blocks_us = run.active and scope.is_ours(attached.heirs.get(run.agent_id))
+            blocks_us = run.active and scope.is_ours(attached.resumers.get(run.agent_id))
             return in_scope(store, run) or scope.pins(store, run) or blocks_us
 
         placed = ((store, self._completed(run, attached, now)) for store, run in runs)
@@ -131,7 +131,7 @@ class Reader:
         record = attached.of_chain(self._log.chain(run.run_id)) if attached.all else None
         if record and run.folder_is_unknown:
             run = run._replace(program_cwd=record.cwd)
-        if record and run.active and record.run_in_hand == run.run_id:
+        if record and run.active and record.awaited_run == run.run_id:
             run = run._replace(unstored_activity_at=min(record.active_at, now))
         return self._sightings.placed(run, self._log)
 
@@ -178,9 +178,11 @@ class Reader:
             self._fleet = Fleet(scope.settings.stores)
         self._fleet.also = also
         followed = self._current.followed()
-        if held := {each.run_in_hand for each in attached.all if each.state is State.HELD}:
+        if kept_back := {
+            each.awaited_run for each in attached.all if each.state is State.KEPT_BACK
+        }:
             for store in self.stores:
-                if own := {run.run_id for run in store.runs} & held:
+                if own := {run.run_id for run in store.runs} & kept_back:
                     followed[store.path] = followed.get(store.path, frozenset()) | own
         for path, run_ids in scope.pinned.items():
             followed[path] = followed.get(path, frozenset()) | run_ids

@@ -50,9 +50,9 @@ class Scope(NamedTuple):
     def takes_store_of(self, record: Attachment) -> bool:
         return record.mark == self.mark if self.mark else self.settings.finds_attached_stores
 
-    def is_ours(self, heir: Attachment | None) -> bool:
+    def is_ours(self, resumer: Attachment | None) -> bool:
         """Whether the program of this `run` has resumed an agent that another one left."""
-        return heir is not None and self.mark is not None and heir.mark == self.mark
+        return resumer is not None and self.mark is not None and resumer.mark == self.mark
 
     def pins(self, store: Store, run: Run) -> bool:
         return run.run_id in self.pinned.get(store.path, ())

@@ -61,8 +61,8 @@ class Sightings:
 
     def learn(self, case: Case) -> None:
         """From the case's evidence, if that shows the owner."""
-        driver = case.evidence.driver
+        probable = case.evidence.probable
         # Until there is output, the owner may not have opened the agent's checkpoints yet.
-        if driver and (case.evidence.holders.recorded or case.run.trace.last_output_at):
-            cwd = processes.working_directory(driver.pid)
-            self.add(case.run.run_id, Sighting(case.now, driver.identity, cwd))
+        if probable and (case.evidence.holders.recorded or case.run.trace.last_output_at):
+            cwd = processes.working_directory(probable.pid)
+            self.add(case.run.run_id, Sighting(case.now, probable.identity, cwd))

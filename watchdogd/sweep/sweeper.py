@@ -49,7 +49,9 @@ class Sweep(NamedTuple):
     def pauses(self) -> list[Pause]:
         """Those that still matter: the pause on a run ends with its work."""
         at_stake = {report.run_id for report in self.reports}
-        at_stake |= {c.run.run_id for c in self.judgement.cases if c.run.active or c.is_held_back}
+        at_stake |= {
+            c.run.run_id for c in self.judgement.cases if c.run.active or c.driver.keeps_ending_back
+        }
         chain = self.situation.log.chain
         return [
             p

@@ -149,7 +149,7 @@ def _attached(settings: Settings, sources: list[Source]) -> Iterator[Check]:
         )
         yield Check("attach", "warn", detail, cure)
     else:
-        living = {record.program for record in attached.all if record.run_in_hand}
+        living = {record.program for record in attached.all if record.awaited_run}
         yield Check(
             "attach", "ok", f"{count(len(living), 'attached program')} at work, and no other."
         )

@@ -13,6 +13,7 @@ from watchdogd.core.facts.owners import Evidence, Owner
 from watchdogd.core.facts.shells import Shells, Terminal, terminals_of, weigh_shells
 from watchdogd.core.facts.trace import Event, EventKind, Trace
 from watchdogd.core.judging.budgets import Budget
+from watchdogd.core.judging.drivers import OurBridge
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.rules import loops
 from watchdogd.core.judging.rules.runaway import past_ceiling
@@ -150,7 +151,9 @@ class Replay:
     def _case(self, trace: Trace, moment: float) -> Case:
         run = self._run._replace(trace=trace)
         shells = self._shells_at(run, moment)
-        return Case(run, Store(""), _ALIVE, self._settings, ActionLog(), 0.0, moment, shells)
+        return Case(
+            run, Store(""), _ALIVE, OurBridge(), self._settings, ActionLog(), 0.0, moment, shells
+        )
 
     def _judge(self, trace: Trace, moment: float) -> None:
         case = self._case(trace, moment)

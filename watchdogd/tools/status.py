@@ -58,7 +58,7 @@ class Line:
     def urgency(self) -> tuple[int, float]:
         """Lowest first: active problems by age, healthy runs by time left, and ended ones."""
         run = self.case.run
-        if not run.active and not self.case.is_held_back:
+        if not run.active and not self.case.driver.keeps_ending_back:
             return 2, -run.last_activity
         if self.has_problem:
             return 0, (self.finding and self.finding.since) or run.last_activity
@@ -137,7 +137,11 @@ class Board:
             for case in sweep.judgement.cases
             if (case.run.active or case.run.is_latest) and admits(case.run.folder)
         )
-        shown = (e for e in lines if e.case.run.active or e.case.is_held_back or e.has_problem)
+        shown = (
+            e
+            for e in lines
+            if e.case.run.active or e.case.driver.keeps_ending_back or e.has_problem
+        )
         self.lines = sorted(shown, key=lambda line: line.urgency)
         self.unreadable = [store for store in sweep.judgement.stores if store.error]
         self.outage = next((each for each in sweep.reports if each.kind is Kind.OUTAGE), None)

@@ -131,7 +131,9 @@ def test_a_queue_of_eight_jobs_loses_only_the_one_that_failed_before_the_outage_
         lab.backend.outage = "protocol-error"
         jobs.write("play: finish\n" * 4)
         queue.until(lambda: len(queue.said) >= 5)
-        queue.until(lambda: sum(a.depth == 0 and a.name == "resend" for a in ledger(lab)) >= 2)
+        queue.until(
+            lambda: sum(a.attempts_used == 0 and a.name == "resend" for a in ledger(lab)) >= 2
+        )
         lab.backend.outage = None
 
     assert queue.status == 0, str(queue)
@@ -155,7 +157,7 @@ def test_when_the_service_is_back_all_that_waited_go_on_and_their_tries_used_no_
     assert [(each.hears("waited"), endings(each)) for each in waiting] == [
         ("finished", ["FINISHED"])
     ] * 3
-    assert {action.depth for action in tries} == {0}
+    assert {action.attempts_used for action in tries} == {0}
     assert min(b.started_at - a.started_at for a, b in pairwise(tries)) >= 1
     assert hears(watching, "resolved", "outage")["resolution"] == "recovered"
 

@@ -1,6 +1,6 @@
 """Why an action waits. A hold is an ordinary result, with a code and a reason."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -46,10 +46,71 @@ class HoldCode(StrEnum):
     LEDGER = "ledger"
 
 
-LIFT_BY_THEMSELVES = frozenset(
-    {HoldCode.ACT_AFTER, HoldCode.BACKOFF, HoldCode.BUSY, HoldCode.CLOCK_STEP, HoldCode.OUTAGE}
-)
-"""The action follows once they have, with nothing for a person to do."""
+class Lifts(Enum):
+    """What ends a hold."""
+
+    SHORTLY = auto()
+    """The action only waits for its turn, and even a scan stays for that."""
+    IN_TIME = auto()
+    """A set time passes, with nothing for a person to do."""
+    WITH_ROOM = auto()
+    """Earlier actions stop counting towards `policy.max_actions`."""
+    ONCE_CONTINUED = auto()
+    """Whatever was paused, stopped or blocked goes on."""
+    NOT_BY_ITSELF = auto()
+
+
+class About(NamedTuple):
+    lifts: Lifts
+    words: str
+    """Why the action is held, for someone who has not read the manual."""
+
+
+HOLDS = {
+    HoldCode.DRY_RUN: About(Lifts.NOT_BY_ITSELF, "this is a dry run"),
+    HoldCode.PAUSED: About(Lifts.ONCE_CONTINUED, "a person has paused watchdogd"),
+    HoldCode.ACT_AFTER: About(Lifts.IN_TIME, "the finding is too new to act on"),
+    HoldCode.MAX_ACTIONS: About(Lifts.WITH_ROOM, "too many actions were taken lately"),
+    HoldCode.COPIED_STORE: About(Lifts.NOT_BY_ITSELF, "the store may be a copy"),
+    HoldCode.OTHER_USER: About(Lifts.NOT_BY_ITSELF, "the store is another user's"),
+    HoldCode.READ_ONLY: About(Lifts.NOT_BY_ITSELF, "watchdogd cannot write there"),
+    HoldCode.UNSUPPORTED_STORE: About(
+        Lifts.NOT_BY_ITSELF, "this kind of store cannot be changed safely"
+    ),
+    HoldCode.STORE_UNLOCKED: About(Lifts.NOT_BY_ITSELF, "a write to the store could lose data"),
+    HoldCode.OWNER_STOPPED: About(Lifts.ONCE_CONTINUED, "the program is stopped"),
+    HoldCode.OWNER_UNRESPONSIVE: About(Lifts.ONCE_CONTINUED, "the program does not answer"),
+    HoldCode.CLOCK_STEP: About(Lifts.IN_TIME, "the machine has just slept or changed its clock"),
+    HoldCode.UNREADABLE_EVENT: About(Lifts.NOT_BY_ITSELF, "the run's last event cannot be read"),
+    HoldCode.OWNER_ALIVE: About(Lifts.NOT_BY_ITSELF, "the program may still be running the job"),
+    HoldCode.SHELL_RUNNING: About(Lifts.NOT_BY_ITSELF, "a command of the old run is still running"),
+    HoldCode.OWNER_UNCERTAIN: About(Lifts.NOT_BY_ITSELF, "it is not certain which process to end"),
+    HoldCode.OWNER_BUSY: About(Lifts.NOT_BY_ITSELF, "the process has other work"),
+    HoldCode.NOT_LATEST: About(Lifts.NOT_BY_ITSELF, "the agent has had a newer turn"),
+    HoldCode.NO_CHECKPOINT: About(Lifts.NOT_BY_ITSELF, "the run's request was never saved"),
+    HoldCode.NO_MODEL: About(Lifts.NOT_BY_ITSELF, "the run's model is unknown"),
+    HoldCode.NO_WORKSPACE: About(Lifts.NOT_BY_ITSELF, "the run's folder cannot be found"),
+    HoldCode.TURN_ENDED: About(Lifts.NOT_BY_ITSELF, "the model had already finished"),
+    HoldCode.LOCAL_FS: About(Lifts.NOT_BY_ITSELF, "only the program has the agent's files"),
+    HoldCode.NO_API_KEY: About(Lifts.NOT_BY_ITSELF, "watchdogd has no API key"),
+    HoldCode.NO_TOOLS: About(Lifts.NOT_BY_ITSELF, "the agent's tools are unknown"),
+    HoldCode.OWN_OPTIONS: About(Lifts.NOT_BY_ITSELF, "only the program has the agent's options"),
+    HoldCode.PASSED_ON: About(Lifts.NOT_BY_ITSELF, "the program already got the run's ending"),
+    HoldCode.CEILING: About(Lifts.NOT_BY_ITSELF, "the job is over its limit"),
+    HoldCode.NOT_ATTACHED: About(Lifts.NOT_BY_ITSELF, "the program is not attached"),
+    HoldCode.NO_STEER: About(Lifts.NOT_BY_ITSELF, "the program's SDK is too old for a nudge"),
+    HoldCode.LOOP_UNPROVEN: About(
+        Lifts.NOT_BY_ITSELF, "it is not yet sure that the run is looping"
+    ),
+    HoldCode.TOO_OLD: About(Lifts.NOT_BY_ITSELF, "the run stopped too long ago"),
+    HoldCode.ERROR_CLASS: About(Lifts.NOT_BY_ITSELF, "a resend would not help with this error"),
+    HoldCode.ATTEMPTS: About(Lifts.NOT_BY_ITSELF, "the job has had all its tries"),
+    HoldCode.BACKOFF: About(Lifts.SHORTLY, "there is a pause between tries"),
+    HoldCode.OUTAGE: About(Lifts.IN_TIME, "the service is down"),
+    HoldCode.BUSY: About(Lifts.SHORTLY, "another action comes first"),
+    HoldCode.NEXT_SCAN: About(Lifts.NOT_BY_ITSELF, "it is left to the next scan"),
+    HoldCode.LEDGER: About(Lifts.NOT_BY_ITSELF, "the ledger cannot be written"),
+}
 
 
 class Hold(NamedTuple):
@@ -57,3 +118,11 @@ class Hold(NamedTuple):
     reason: str
     until: float | None = None
     """When it lifts by itself, if that is known."""
+
+    @property
+    def lifts(self) -> Lifts:
+        return HOLDS[self.code].lifts
+
+    @property
+    def words(self) -> str:
+        return HOLDS[self.code].words

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import Action, ActionName, Via
-from watchdogd.core.facts.attachment import Attachment
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind
 
@@ -31,7 +30,7 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
         return False
     case = finding.case
-    if case.heir:
+    if case.resumer:
         return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
@@ -74,28 +73,21 @@ def nudge_of(finding: Finding) -> Action | None:
 
 def _must_be_released(case: Case, request: Request | None) -> bool:
     """Whether an attached program still waits for a run that has ended, and should stop."""
-    if case.is_held_back:
+    if case.driver.keeps_ending_back:
         return request is not None and request.step is ActionName.CANCEL
-    return bool(case.in_hand) and case.run.status is Status.CANCELLED and case.owner_blocked
-
-
-def helper(step: ActionName, case: Case) -> Attachment | None:
-    """The attached program that takes the step for us. Without one, our own bridge does."""
-    if step is ActionName.TERMINATE:
-        return None
-    frees_agent = step is ActionName.CANCEL and case.owner_gone
-    return case.heir if frees_agent and case.heir else case.in_hand
+    is_blocked = case.run.status is Status.CANCELLED and case.owner_blocked
+    return is_blocked and case.driver.works_from_inside
 
 
 def is_outage_try(case: Case, outage: bool) -> bool:
     """A resend of this run would only test the service, and uses no attempt."""
-    return outage and case.in_hand is not None and case.run.status is Status.ERROR
+    return outage and case.driver.works_from_inside and case.run.status is Status.ERROR
 
 
 def intent(step: ActionName, finding: Finding, request: Request | None, outage: bool) -> Action:
     """The step, as the ledger would record it, but for its claim."""
     case = finding.case
-    run, log, program = case.run, case.log, helper(step, case)
+    run, log, program = case.run, case.log, case.driver.program_for(step)
     # Our own bridge drove a resent run, so whoever else holds the store is not its owner.
     is_ours = log.resend_behind(run.run_id) and not case.own_attachment
     owner = None if is_ours else case.evidence.certain
@@ -109,16 +101,21 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
         agent_id=run.agent_id,
         store=case.store.path,
         name=step,
-        attempt=max((action.attempt for action in log.on(run.run_id, step)), default=0) + 1,
+        try_number=max((each.try_number for each in log.on(run.run_id, step)), default=0) + 1,
         started_at=case.now,
         policy_key=finding.policy_key or "stuck",
         due_at=finding.due_at or case.now,
         by_hand=request is not None,
         owes_resend=wants_resend(finding, request) and not (request and is_resend),
-        depth=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
+        attempts_used=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
         seconds_so_far=seconds,
         calls_so_far=calls,
         beside_owner=not case.owner_gone,
         owner=program.program if program else owner.identity if owner else None,
-        via=Via.PROGRAM if program or step is ActionName.NUDGE else Via.BRIDGE,
+        via=case.driver.way_to(step) or _usual_way(step),
     )
+
+
+def _usual_way(step: ActionName) -> Via:
+    """What is shown for a step that the run's driver cannot take, and that the gate will hold."""
+    return Via.PROGRAM if step is ActionName.NUDGE else Via.BRIDGE

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import LIFT_BY_THEMSELVES, HoldCode
+from watchdogd.core.deciding.holds import HoldCode, Lifts
 from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Via
 from watchdogd.core.judging.judgement import Judgement
-
-_WORTH_WAITING_OUT = LIFT_BY_THEMSELVES | {HoldCode.OWNER_STOPPED, HoldCode.OWNER_UNRESPONSIVE}
 
 
 class Question(NamedTuple):
@@ -39,7 +37,7 @@ def should_wait(
         return question.run_id is not None
     if hold.code is HoldCode.MAX_ACTIONS:
         return decision.finding.case.settings.policy.max_actions > 0
-    return None if hold.code is HoldCode.LEDGER else hold.code in _WORTH_WAITING_OUT
+    return None if hold.code is HoldCode.LEDGER else hold.lifts is not Lifts.NOT_BY_ITSELF
 
 
 def _without_decision(question: Question, judgement: Judgement) -> bool | None:
@@ -47,7 +45,7 @@ def _without_decision(question: Question, judgement: Judgement) -> bool | None:
     if not cases and any(store.error for store in judgement.stores):
         return None
     active = next((case for case in cases if case.run.active), None)
-    if active and active.is_held_back:
+    if active and active.driver.keeps_ending_back:
         # The program has yet to write the ending, as when the store is locked.
         return None
     if active and question.run_id is None and active.is_orphan and active.run.trace.seq is not None:

@@ -50,7 +50,7 @@ class Action(NamedTuple):
     agent_id: str
     store: str
     name: ActionName
-    attempt: int
+    try_number: int
     """Counts the tries of this step on this run, those that came to nothing included."""
     started_at: float
     policy_key: PolicyKey = "stuck"
@@ -58,7 +58,7 @@ class Action(NamedTuple):
     """When the run's budget ran out, or it failed."""
     by_hand: bool = False
     owes_resend: bool = False
-    depth: int = 0
+    attempts_used: int = 0
     """For a resend: how many attempts the chain has used, this one included if it counts."""
     seconds_so_far: float = 0.0
     calls_so_far: int = 0
@@ -132,7 +132,7 @@ class ActionLog:
     def attempts_used(self, run_id: str) -> int:
         """How many resends led to this run. One that our own shutdown cut short is not counted."""
         resend = self.resend_behind(run_id)
-        return resend.depth - (resend.stopped_by == "shutdown") if resend else 0
+        return resend.attempts_used - (resend.stopped_by == "shutdown") if resend else 0
 
     def nudges(self, run_id: str) -> list[Action]:
         """Those that the SDK was given, whatever it answered."""
@@ -144,7 +144,7 @@ class ActionLog:
         began = None
         for link in reversed(self.chain(run_id)):
             resend = self.resend_behind(link)
-            if resend is None or resend.depth != self.attempts_used(resend.run_id):
+            if resend is None or resend.attempts_used != self.attempts_used(resend.run_id):
                 break
             began = resend.due_at
         return began

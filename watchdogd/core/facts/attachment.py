@@ -15,7 +15,7 @@ class State(StrEnum):
     RESUMED = "resumed"
     """The program has resumed the agent, and has not sent yet."""
     RUNNING = "running"
-    HELD = "held"
+    KEPT_BACK = "held"
     """The run failed or we cancelled it, and the program has not been told."""
     PASSED_ON = "passed_on"
     """The program has been told, and what happens next is its own business."""
@@ -117,9 +117,9 @@ class Attachment(NamedTuple):
         return self.presence in (Presence.ANSWERS, Presence.SILENT)
 
     @property
-    def run_in_hand(self) -> str | None:
+    def awaited_run(self) -> str | None:
         """The run that the program is still waiting for."""
-        is_open = self.is_alive and self.state in (State.RUNNING, State.HELD)
+        is_open = self.is_alive and self.state in (State.RUNNING, State.KEPT_BACK)
         return self.run_ids[-1] if is_open and self.run_ids else None
 
 
@@ -136,7 +136,7 @@ def with_attachment(evidence: Evidence, attachment: Attachment) -> Evidence:
             why=f"{why} (process {process.pid})",
             suspects=(process,),
             certain=process,
-            driver=process,
+            probable=process,
         )
     if attachment.presence is Presence.GONE and not evidence.holders.recorded:
         why = "its program was attached, and has ended"

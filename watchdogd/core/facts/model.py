@@ -41,9 +41,9 @@ class Run(NamedTuple):
     ended_at: float | None = None
     turn: int = 1
     is_latest: bool = True
-    has_checkpoint: bool = False
+    agent_has_checkpoint: bool = False
     """Its agent has one, which may be from an earlier turn."""
-    saved_checkpoint: bool = False
+    saved_own_checkpoint: bool = False
     """This run has saved one, and so the agent knows what it was asked."""
     model: str | None = None
     model_params: str | None = None

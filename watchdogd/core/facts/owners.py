@@ -90,7 +90,7 @@ class Evidence(NamedTuple):
     certain: Process | None = None
     """The owner, where it can be no other process."""
     holders: Holders = Holders()
-    driver: Process | None = None
+    probable: Process | None = None
     """The recorded owner, or else the only suspect that has the agent's checkpoints open."""
     abandoned_bridge: Process | None = None
     """For a run that has ended: its Python program's bridge, which has outlived that program."""
@@ -150,14 +150,14 @@ def corroborated(evidence: Evidence, run: Run, with_checkpoints: list[Process]) 
     for its first checkpoint, and keeps them open after the turn.
     """
     if evidence.holders.recorded:
-        return evidence._replace(driver=evidence.certain)
-    driver = with_checkpoints[0] if len(with_checkpoints) == 1 and evidence.in_view else None
-    evidence = evidence._replace(driver=driver)
+        return evidence._replace(probable=evidence.certain)
+    probable = with_checkpoints[0] if len(with_checkpoints) == 1 and evidence.in_view else None
+    evidence = evidence._replace(probable=probable)
     if evidence.certain is None:
         return evidence
-    if driver is None:
+    if probable is None:
         doubt = "not the checkpoints of this agent"
-    elif run.previous_turn_at is not None and driver.predates(run.previous_turn_at):
+    elif run.previous_turn_at is not None and probable.predates(run.previous_turn_at):
         doubt = "it may have driven only an earlier turn of this agent"
     else:
         return evidence
@@ -166,12 +166,14 @@ def corroborated(evidence: Evidence, run: Run, with_checkpoints: list[Process]) 
 
 def with_sighting(evidence: Evidence, run: Run, sighting: Sighting | None) -> Evidence:
     """A run that moved after a sighting had a living owner then, and we saw only the one."""
-    driver = evidence.driver
-    if evidence.certain or not driver or not sighting or sighting.owner != driver.identity:
+    probable = evidence.probable
+    if evidence.certain or not probable or not sighting or sighting.owner != probable.identity:
         return evidence
     if run.last_owner_activity <= sighting.at:
         return evidence
-    return evidence._replace(why=f"process {driver.pid} was seen driving the run", certain=driver)
+    return evidence._replace(
+        why=f"process {probable.pid} was seen driving the run", certain=probable
+    )
 
 
 def with_own_actions(evidence: Evidence, run: Run, log: ActionLog) -> Evidence:

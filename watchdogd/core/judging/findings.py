@@ -5,11 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Via
-from watchdogd.core.facts.attachment import Attachment, Presence, State
+from watchdogd.core.facts.attachment import Attachment, Presence
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Evidence, Owner, Program, Sighting
 from watchdogd.core.facts.shells import Shells, unseen
 from watchdogd.core.judging.budgets import Budget, run_budget
+from watchdogd.core.judging.drivers import Driver, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import ErrorClass, classify
 from watchdogd.core.settings import PolicyKey, Resend, RunSettings
 
@@ -49,6 +50,7 @@ class Case(NamedTuple):
     run: Run
     store: Store
     evidence: Evidence
+    driver: Driver
     settings: RunSettings
     log: ActionLog
     lookback: float
@@ -58,7 +60,7 @@ class Case(NamedTuple):
     sighting: Sighting | None = None
     attachment: Attachment | None = None
     """The record of the run, or of an earlier one that our own resends link to it."""
-    heir: Attachment | None = None
+    resumer: Attachment | None = None
     """An attached program that has resumed the agent, and is about to send on it."""
 
     @property
@@ -68,31 +70,35 @@ class Case(NamedTuple):
         is_listed = attachment is not None and self.run.run_id in attachment.run_ids
         return attachment if is_listed or (resend and resend.via is Via.PROGRAM) else None
 
-    @property
-    def in_hand(self) -> Attachment | None:
-        """The record, if its program still waits for this run and so can act on it for us."""
-        attachment = self.attachment
-        if attachment is None or attachment.run_in_hand != self.run.run_id:
-            return None
-        is_silent = attachment.presence is Presence.SILENT
-        is_lost = is_silent and self.now > attachment.silent_since + self.settings.budgets.slow_call
-        return None if is_lost else attachment
+    def with_records(self, attachment: Attachment | None, resumer: Attachment | None) -> "Case":
+        """With what attached programs say of the run and its agent, which chooses its driver."""
+        case = self._replace(attachment=attachment)
+        if attachment and self._is_awaited_by(attachment):
+            case = case._replace(driver=OwnProgram(attachment))
+            if not attachment.is_abandoned:
+                return case
+        return case._replace(resumer=resumer) if self.run.is_latest else case
+
+    def _is_awaited_by(self, record: Attachment) -> bool:
+        """A program that has not answered for `slow_call` is treated as any other."""
+        is_silent = record.presence is Presence.SILENT
+        is_lost = is_silent and self.now > record.silent_since + self.settings.budgets.slow_call
+        return record.awaited_run == self.run.run_id and not is_lost
+
+    def with_owner(self, evidence: Evidence) -> "Case":
+        """Once the owner is known to be gone, a program that has resumed the agent takes over."""
+        if self.resumer and evidence.owner is Owner.GONE:
+            return self._replace(evidence=evidence, driver=ResumingProgram(self.resumer))
+        return self._replace(evidence=evidence)
 
     @property
     def is_orphan(self) -> bool:
         """Its program is gone, although a bridge that it left may still drive the run."""
-        return self.owner_gone or bool(self.heir and self.in_hand)
-
-    @property
-    def is_held_back(self) -> bool:
-        """Its attached program has not been told that it ended."""
-        return self.in_hand is not None and self.in_hand.state is State.HELD
+        return self.owner_gone or bool(self.resumer and self.driver.works_from_inside)
 
     @property
     def can_be_changed(self) -> bool:
-        """By our bridge, or by an attached program, which can write to any store of its own."""
-        has_helper = self.in_hand or (self.heir and self.owner_gone)
-        return self.store.abilities.takes_outside_writes or bool(has_helper)
+        return self.driver.can(ActionName.CANCEL)
 
     @property
     def resend_settings(self) -> Resend:
@@ -107,7 +113,7 @@ class Case(NamedTuple):
     @property
     def budget(self) -> Budget | None:
         shells = self.shells or unseen(self.run)
-        if self.heir and self.owner_gone and self.run.active:
+        if isinstance(self.driver, ResumingProgram) and self.run.active:
             return Budget(0.0, "orphaned", "its program is gone, and another waits for the agent")
         return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
 
@@ -135,7 +141,7 @@ class Case(NamedTuple):
 
     @property
     def recent(self) -> bool:
-        return self.run.ended_within(self.lookback, self.now) or self.is_held_back
+        return self.run.ended_within(self.lookback, self.now) or self.driver.keeps_ending_back
 
     @property
     def owner_gone(self) -> bool:

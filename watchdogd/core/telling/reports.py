@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import LIFT_BY_THEMSELVES, HoldCode
+from watchdogd.core.deciding.holds import HoldCode, Lifts
 from watchdogd.core.facts.action_log import (
     LONGEST_RESULT,
     Action,
@@ -241,7 +241,7 @@ def report_action(action: Action) -> ActionReport:
         action.reason,
         action.id,
         owner_released=action.owner_released,
-        attempt=action.depth,
+        attempt=action.attempts_used,
         new_run_id=action.new_run_id,
         new_run_status=action.new_run_status,
         new_run_result=action.new_run_result,
@@ -264,7 +264,7 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
             hold.reason,
             hold=hold.code,
             until=hold.until,
-            attempt=intent.depth,
+            attempt=intent.attempts_used,
             via=intent.via,
         )
         for _, intent, hold in decisions
@@ -272,12 +272,12 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
     )
 
 
-def _in_hand(decisions: Sequence[Decision], now: float) -> str | None:
+def _nothing_to_do(decisions: Sequence[Decision], now: float) -> str | None:
     """In place of advice to do by hand what the policy is doing."""
     for _, intent, hold in decisions:
         if hold is None or hold.code is HoldCode.BUSY:
             return f"Nothing to do: watchdogd is about to {intent.name} it."
-        if hold.code in LIFT_BY_THEMSELVES and hold.until:
+        if hold.lifts in (Lifts.SHORTLY, Lifts.IN_TIME) and hold.until:
             return f"Nothing to do: watchdogd will {intent.name} it in {span(hold.until - now)}."
         if hold.code is HoldCode.LOOP_UNPROVEN:
             return "Nothing to do: watchdogd will cancel it if the loop goes on."
@@ -304,7 +304,7 @@ def report_all(
             in_outage += own
         elif finding.program is None:
             report = report_finding(finding, secrets)
-            advice = _in_hand([] if dry_run else own, judgement.now) or report.advice
+            advice = _nothing_to_do([] if dry_run else own, judgement.now) or report.advice
             reports.append(report._replace(actions=report_holds(own), advice=advice))
     if judgement.outage:
         outage = report_outage(judgement.outage, errors, secrets)

@@ -20,7 +20,7 @@ class Attached:
     def __init__(self, records: Iterable[Attachment] = ()) -> None:
         self.all = list(records)
         self.by_run = {run_id: each for each in self.all for run_id in each.run_ids}
-        self.heirs = {e.agent_id: e for e in self.all if e.state is State.RESUMED and e.is_alive}
+        self.resumers = {e.agent_id: e for e in self.all if e.state is State.RESUMED and e.is_alive}
         """By agent."""
 
     def of_chain(self, run_ids: Iterable[str]) -> Attachment | None:
@@ -81,7 +81,7 @@ def _abandoned(records: list[Attachment]) -> set[str]:
     """It is dear to find out, and matters only if a run waits or another program wants it."""
     wanted = {each.agent_id for each in records if each.state is State.RESUMED}
     at_stake = (
-        e for e in records if e.run_in_hand and (e.state is State.HELD or e.agent_id in wanted)
+        e for e in records if e.awaited_run and (e.state is State.KEPT_BACK or e.agent_id in wanted)
     )
     programs = {each.program: each.process for each in at_stake}
     return {name for name, process in programs.items() if process and bridges.is_abandoned(process)}
@@ -89,7 +89,7 @@ def _abandoned(records: list[Attachment]) -> set[str]:
 
 def _as_answered(record: Attachment, answer: "Message") -> Attachment:
     record = record._replace(presence=Presence.ANSWERS)
-    if record.state not in (State.RUNNING, State.HELD):
+    if record.state not in (State.RUNNING, State.KEPT_BACK):
         return record
     try:
         run = answer["runs"][record.run_ids[-1]]

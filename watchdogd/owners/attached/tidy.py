@@ -33,7 +33,7 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
                 # Undone work can be resumed with its recorded options, the morning after too.
                 agents = unfinished_agents(paths.get(record.agent_id, record.store))
                 is_undone = agents is None or record.agent_id in agents
-                is_of_use = bool(record.run_in_hand) or (
+                is_of_use = bool(record.awaited_run) or (
                     is_undone and now - record.saved_at <= keep_for
                 )
             if not is_of_use:

@@ -10,6 +10,7 @@ from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import ActionLog, ActionName
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import Evidence, Owner
+from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.findings import Case, Finding, Kind
 from watchdogd.core.judging.rules.advice import owner_name, resend_command, we_can_resume
 from watchdogd.core.judging.undone import is_undone
@@ -53,11 +54,13 @@ def undone_work(
     found = []
     for source, run in suspects:
         store, own = Store(source.path, source.abilities), settings.for_workspace(run.folder)
-        case = cases.get(run.run_id) or Case(run, store, _LONG_GONE, own, log, 0.0, now)
+        case = cases.get(run.run_id) or Case(
+            run, store, _LONG_GONE, from_outside(store), own, log, 0.0, now
+        )
         finding = findings.get(run.run_id)
         if _has_stopped(case, finding) and settings.admits(case.run.folder):
             why = scrub(_why(case), settings.secrets, 300)
-            if case.owner_blocked and not case.in_hand:
+            if case.owner_blocked and not case.driver.works_from_inside:
                 why += f"; end {owner_name(case)} first"
             found.append(Undone(case.run, why, _command(case, finding, settings)))
     return found
@@ -76,7 +79,7 @@ def _why(case: Case) -> str:
     if run.active:
         return "its program crashed" if case.owner_gone else "it is stuck"
     if run.status is Status.ERROR:
-        waits = "; its program waits for a resend" * case.is_held_back
+        waits = "; its program waits for a resend" * case.driver.keeps_ending_back
         return f"it failed: {run.failure or 'no message'}{waits}"
     causes = {
         "stuck": "it stuck",
@@ -90,7 +93,7 @@ def _why(case: Case) -> str:
 
 def _command(case: Case, finding: Finding | None, settings: Settings) -> str | None:
     """It never lifts a check that keeps work from being done twice."""
-    if not case.in_hand and not we_can_resume(case):
+    if not case.driver.works_from_inside and not we_can_resume(case):
         return None
     words = resend_command(case).split()
     if case.owner_blocked:
@@ -98,6 +101,6 @@ def _command(case: Case, finding: Finding | None, settings: Settings) -> str | N
     words += ["--if-unfinished"] * (finding is None)
     if not settings.finds_attached_stores:
         words += ["--store", case.store.path]
-    if not case.in_hand and case.resend_settings.tools is None:
+    if not case.driver.works_from_inside and case.resend_settings.tools is None:
         words += ["--set", "resend.tools=TOOLS"]
     return shlex.join(words)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from watchdogd.core.deciding.holds import Hold, HoldCode
 from watchdogd.core.deciding.plan import nudge_of
+from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.attachment import Presence
 from watchdogd.core.judging.findings import Finding
 from watchdogd.core.judging.rules.loops import doubt_about
@@ -13,9 +14,9 @@ MAX_NUDGES = 3
 
 def nudge(finding: Finding, unattended: bool) -> Iterator[Hold]:
     case = finding.case
-    if case.in_hand is None:
+    if (program := case.driver.program_for(ActionName.NUDGE)) is None:
         yield Hold(HoldCode.NOT_ATTACHED, "Only an attached program can speak to its model.")
-    elif case.in_hand.presence is Presence.ANSWERS and "nudge" not in case.in_hand.orders:
+    elif program.presence is Presence.ANSWERS and "nudge" not in program.orders:
         reason = "Its SDK has no run.steer, or its attach file no nudge. Upgrade them."
         yield Hold(HoldCode.NO_STEER, reason)
     if unattended and len(case.log.nudges(case.run.run_id)) >= MAX_NUDGES:

@@ -104,7 +104,7 @@ def _steps_to_finish(step: ActionName, finding: Finding, facts: Facts, situation
         return 1
     if any(resending.lasting(finding, facts, situation)):
         return 1
-    if finding.case.owner_gone or finding.case.in_hand:
+    if finding.case.owner_gone or finding.case.driver.works_from_inside:
         return 2
     return 3 if finding.case.settings.policy.blocked_owner == "terminate" else 1
 

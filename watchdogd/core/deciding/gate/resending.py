@@ -1,6 +1,7 @@
 """The holds on a resend: whether it can be made, is worth making, and would be the only driver."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from watchdogd.core import tools
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
@@ -9,6 +10,7 @@ from watchdogd.core.deciding.plan import is_outage_try
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.attachment import State
 from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import ErrorClass, attempts_allowed
 from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.judging.rules.runaway import past_ceiling
@@ -17,11 +19,14 @@ from watchdogd.core.text import count, short, span
 
 def holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
     yield from lasting(finding, facts, situation)
-    case = finding.case
-    if case.in_hand is None:
-        yield from _one_driver(finding, facts)
-    elif not case.run.active and not case.is_held_back:
-        yield Hold(HoldCode.BUSY, "Its program has yet to see the run end.")
+    match driver := finding.case.driver:
+        case OwnProgram():
+            if not finding.case.run.active and not driver.keeps_ending_back:
+                yield Hold(HoldCode.BUSY, "Its program has yet to see the run end.")
+        case ResumingProgram() | OurBridge() | Nobody():
+            yield from _no_other_owner(finding, facts)
+        case _:
+            assert_never(driver)
 
 
 def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
@@ -29,28 +34,36 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
     case = finding.case
     if not case.run.is_latest or case.log.done(case.run.run_id, ActionName.RESEND):
         yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
-    if case.in_hand is None:
-        yield from _resumable_by_us(case, facts)
-    elif case.in_hand.is_abandoned and "local.customTools" in case.in_hand.recorded.unrecorded:
-        yield Hold(
-            HoldCode.OWN_OPTIONS, "Its Python program is gone, and its custom tools with it."
-        )
-    is_finished = case.run.work_is_done or case.run.status is Status.FINISHED
+    match case.driver:
+        case OwnProgram(record=record):
+            if record.is_abandoned and "local.customTools" in record.recorded.unrecorded:
+                reason = "Its Python program is gone, and its custom tools with it."
+                yield Hold(HoldCode.OWN_OPTIONS, reason)
+            yield from _wanted(finding, facts, situation)
+        case ResumingProgram() | OurBridge() | Nobody():
+            yield from _resumable_by_us(case, facts)
+            yield from _wanted(finding, facts, situation)
+            yield from _equipped(case, situation)
+        case _:
+            assert_never(case.driver)
+
+
+def _wanted(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    run = finding.case.run
+    is_finished = run.work_is_done or run.status is Status.FINISHED
     if is_finished and (facts.request is None or facts.request.only_if_unfinished):
         reason = "The model had finished its turn, so a resend would do its work twice."
         yield Hold(HoldCode.TURN_ENDED, reason)
     if facts.request is None:
         yield from _worth_resending(finding, situation)
-    if case.in_hand is None:
-        yield from _equipped(case, situation)
 
 
 def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
     run, recorded = case.run, case.attachment.recorded if case.attachment else None
-    if recorded and recorded.has_images and not run.saved_checkpoint:
+    if recorded and recorded.has_images and not run.saved_own_checkpoint:
         reason = "The run saved no checkpoint, and the images of its request are not recorded."
         yield Hold(HoldCode.NO_CHECKPOINT, reason)
-    if not run.has_checkpoint and not recorded:
+    if not run.agent_has_checkpoint and not recorded:
         yield Hold(HoldCode.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
     if not run.model:
         yield Hold(HoldCode.NO_MODEL, "The store does not say which model the run used.")
@@ -88,7 +101,7 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     if case.settings.policy.runaway == "cancel" and (reason_to_stop := past_ceiling(case)):
         yield Hold(HoldCode.CEILING, reason_to_stop)
-    if case.in_hand and case.error_class is not ErrorClass.PERMANENT:
+    if case.driver.works_from_inside and case.error_class is not ErrorClass.PERMANENT:
         met_outage = case.run.run_id in situation.failed_in_outages
         if met_outage or is_outage_try(case, situation.outage):
             yield from _through_outage(finding, situation)
@@ -123,7 +136,7 @@ def _through_outage(finding: Finding, situation: Situation) -> Iterator[Hold]:
 
 def _attempts(case: Case, limit: int) -> Iterator[Hold]:
     used = case.log.attempts_used(case.run.run_id)
-    if case.in_hand:
+    if case.driver.works_from_inside:
         # Its program waits meanwhile, so a send that keeps failing cannot be tried for ever.
         tries = case.log.on(case.run.run_id, ActionName.RESEND)
         used += sum(action.outcome is Outcome.FAILED for action in tries)
@@ -132,7 +145,7 @@ def _attempts(case: Case, limit: int) -> Iterator[Hold]:
         yield Hold(HoldCode.ATTEMPTS, reason)
 
 
-def _one_driver(finding: Finding, facts: Facts) -> Iterator[Hold]:
+def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
     case, request = finding.case, facts.request
     started_by = case.log.resend_behind(case.run.run_id)
     if started_by and started_by.open and not case.run.active:

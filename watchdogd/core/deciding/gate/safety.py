@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
-from watchdogd.core.deciding.plan import helper
 from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.attachment import Presence
 from watchdogd.core.judging.findings import Finding
@@ -36,7 +35,7 @@ def store(finding: Finding, facts: Facts, by_program: bool) -> Iterator[Hold]:
 
 def program_answers(step: ActionName, finding: Finding) -> Iterator[Hold]:
     case = finding.case
-    program = helper(step, case)
+    program = case.driver.program_for(step)
     if program and program.presence is not Presence.ANSWERS:
         reason = "Its attached program does not answer, as when a tool blocks its event loop."
         until = program.silent_since + case.settings.budgets.slow_call

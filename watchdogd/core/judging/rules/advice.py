@@ -51,9 +51,9 @@ def how_to_resume(finding: Finding) -> str:
     case = finding.case
     if case.run.work_is_done:
         return "The model had finished its turn, so there is nothing to resume."
-    if case.in_hand:
+    if case.driver.works_from_inside:
         return f"Its program waits, and `{resend_command(case)}` has it go on."
-    if not case.run.has_checkpoint and not case.attachment:
+    if not case.run.agent_has_checkpoint and not case.attachment:
         return "It has no checkpoint, so send the prompt again from your program."
     if not we_can_resume(case):
         return "Send again on the same agent from your program."
@@ -66,7 +66,7 @@ def we_can_resume(case: Case) -> bool:
         return False
     if case.attachment:
         return not case.attachment.recorded.beyond_us(case.settings.resend)
-    return case.run.has_checkpoint
+    return case.run.agent_has_checkpoint
 
 
 def attach_it(case: Case) -> str:
@@ -75,6 +75,6 @@ def attach_it(case: Case) -> str:
 
 
 def resend_command(case: Case) -> str:
-    beside = "" if case.owner_gone or case.in_hand else " --beside-owner"
+    beside = "" if case.owner_gone or case.driver.works_from_inside else " --beside-owner"
     cwd = " --cwd DIR" if case.run.folder_is_unknown else ""
     return f"watchdogd resend {short(case.run.run_id)}{beside}{cwd}"

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from watchdogd.core import tools
+from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.model import Run
 from watchdogd.core.facts.repetition import label
 from watchdogd.core.facts.shells import unseen
@@ -115,7 +116,7 @@ def doubt_about(finding: Finding, warned_at: float) -> str | None:
 def _advise(finding: Finding) -> str:
     run = short(finding.case.run.run_id)
     look = f"Look at `watchdogd explain {run}`"
-    if finding.case.in_hand:
+    if finding.case.driver.can(ActionName.NUDGE):
         return f"{look}. `watchdogd nudge {run}` tells it, and `watchdogd cancel {run}` stops it."
     return f"{look}; to stop it, `watchdogd cancel {run}`. For a nudge next time, {ATTACH}."
 

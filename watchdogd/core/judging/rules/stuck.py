@@ -54,7 +54,7 @@ def _advise(finding: Finding) -> str:
     cancel = f"`watchdogd cancel {run}` frees the agent"
     if finding.cause is Cause.NEVER_STARTED:
         return f"It would block the agent's next send; {cancel}."
-    if case.in_hand:
+    if case.driver.works_from_inside:
         return f"`watchdogd resend {run}` has its program go on; `watchdogd cancel {run}` ends it."
     if not case.owner_gone:
         return f"{cancel}. Its program stays blocked; for next time, {attach_it(case)}."

@@ -6,8 +6,8 @@ import pytest
 
 from fixtures.builder import text
 from tests.support import HOUR, ago, holder
-from watchdogd.actions.doorstop import held_open
 from watchdogd.actions.job import CalledOff
+from watchdogd.actions.keep_open import kept_open
 
 # As the SDK starts: with no busy timeout.
 _PROGRAMS = """
@@ -29,14 +29,14 @@ def test_a_stream_of_programs_meets_no_lock(lab, store):
     programs.hears("opened")
 
     for _ in range(3000):
-        with held_open(str(store.path)):
+        with kept_open(str(store.path)):
             pass
 
     assert "failed" not in programs.out and programs.alive
 
 
 def test_a_program_that_closes_meanwhile_is_not_the_last(lab, store):
-    with held_open(str(store.path)):
+    with kept_open(str(store.path)):
         assert lab.start(sys.executable, "-c", _ONE_PROGRAM, store.path).status == 0
         assert store.path.with_name("index.db-wal").exists()
 
@@ -51,7 +51,7 @@ db.close()
 
 def test_a_store_whose_program_has_lost_its_locks_is_not_entered(lab, store):
     holder(lab, store, "loses its locks")
-    with pytest.raises(CalledOff, match="without its locks"), held_open(str(store.path)):
+    with pytest.raises(CalledOff, match="without its locks"), kept_open(str(store.path)):
         pass
 
 

@@ -2,7 +2,7 @@
 
 The first process to open a SQLite store, and the last to close it, lock it for an instant. The SDK
 has no busy timeout yet when it starts, so a program that starts in that instant fails with
-"database is locked". With the store held open, our bridge is neither the first nor the last.
+"database is locked". With the store kept open, our bridge is neither the first nor the last.
 
 Read nothing from the store meanwhile: closing any descriptor of it would drop our locks.
 """
@@ -22,38 +22,38 @@ _LOCKS_COME_WITHIN = 2.0
 
 
 @contextmanager
-def held_open(store: str) -> Iterator[None]:
+def kept_open(store: str) -> Iterator[None]:
     path = os.path.realpath(store)
-    with open(path, "rb") as file, ExitStack() as held:
+    with open(path, "rb") as file, ExitStack() as opened:
         give_up_at = time.monotonic() + _LOCKS_COME_WITHIN
-        while not _hold(path, file.fileno(), held):
+        while not _keep(path, file.fileno(), opened):
             if time.monotonic() > give_up_at:
                 raise CalledOff("A process has the store open without its locks.")
             time.sleep(0.001)
         yield
 
 
-def _hold(path: str, fd: int, held: ExitStack) -> bool:
+def _keep(path: str, fd: int, opened: ExitStack) -> bool:
     """False if a program is just opening or closing the store."""
     leased = locks.take_lease(fd)
     if leased:
-        _open_first(path, fd, held)
+        _open_first(path, fd, opened)
         return True
     # Without leases, as on macOS, a store that nobody has open cannot be opened unnoticed.
-    return _join(path, fd, held) or leased is None
+    return _join(path, fd, opened) or leased is None
 
 
-def _open_first(path: str, leased_fd: int, held: ExitStack) -> None:
+def _open_first(path: str, leased_fd: int, opened: ExitStack) -> None:
     """Under the lease, a program that starts waits in its `open`, and does not meet our lock."""
     try:
         uri = f"file://{quote(os.fsencode(path))}?mode=ro"
-        connection = held.enter_context(closing(sqlite3.connect(uri, uri=True, timeout=1)))
+        connection = opened.enter_context(closing(sqlite3.connect(uri, uri=True, timeout=1)))
         connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
     finally:
         fcntl.fcntl(leased_fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
 
 
-def _join(path: str, fd: int, held: ExitStack) -> bool:
+def _join(path: str, fd: int, opened: ExitStack) -> bool:
     """Take the two shared locks that every connection has, if some connection has them now."""
     with ExitStack() as taken:
         try:
@@ -65,7 +65,7 @@ def _join(path: str, fd: int, held: ExitStack) -> bool:
             _share(shm, *locks.IN_SHM, taken)
         except OSError:
             return False
-        held.enter_context(taken.pop_all())
+        opened.enter_context(taken.pop_all())
     return True
 
 
