@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from hypothesis import settings
 
-from fixtures import sdks
+from fixtures import plays, sdks
 from fixtures.builder import StoreBuilder
 from fixtures.lab import Lab
 from tests.support import Watch
@@ -26,7 +26,7 @@ def lab(tmp_path):
 def scratch_home(tmp_path, monkeypatch):
     """For the code that runs in this process."""
     for name in list(os.environ):
-        if name.startswith(("WATCHDOGD_", "XDG_", "CURSOR_", "CREDENTIALS_")):
+        if name.startswith(("WATCHDOGD_", "XDG_", "CURSOR_", "GROK_BUILD_", "CREDENTIALS_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CURSOR_BACKEND_URL", "http://127.0.0.1:9")
@@ -38,6 +38,17 @@ def store(lab):
     return StoreBuilder(
         lab.home / ".cursor/projects/app/sdk-agent-store/0/index.db", lab.workspace()
     )
+
+
+@pytest.fixture
+def play(monkeypatch):
+    """A decorator that adds a play for this test alone, named as those in `fixtures.plays` are."""
+
+    def add(script):
+        monkeypatch.setitem(plays.SCRIPTS, script.__name__.replace("_", "-"), script)
+        return script
+
+    return add
 
 
 @pytest.fixture

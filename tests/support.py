@@ -244,7 +244,7 @@ def records(lab):
 
 
 def is_held(lab):
-    """Waits until an attached program holds a run's ending back."""
+    """Waits until an attached program keeps a run's ending back."""
     until(lambda: any(record["state"] == "held" for record in records(lab)))
 
 

@@ -158,6 +158,8 @@ def test_the_key_comes_from_its_file_then_the_variable_then_systemd(load, tmp_pa
     (tmp_path / "file").write_bytes(b"\xef\xbb\xbffile-key\r\n")
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
     assert key() == "systemd-key"
+    monkeypatch.setenv("GROK_BUILD_API_KEY", "newer-variable-key")
+    assert key() == "newer-variable-key"
     monkeypatch.setenv("CURSOR_API_KEY", "variable-key")
     assert key() == "variable-key"
     assert key(f"resend.api_key_file={tmp_path}/file") == "file-key"

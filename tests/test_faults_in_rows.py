@@ -8,9 +8,21 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from fixtures.builder import StoreBuilder, call, payload, text
+from fixtures.builder import StoreBuilder, call, payload, step, text
 from fixtures.lab import API_KEY
-from tests.support import HOUR, MINUTE, QUICK, RESEND, ago, holder, scan, shell_holder, soon, stop
+from tests.support import (
+    HOUR,
+    MINUTE,
+    QUICK,
+    RESEND,
+    ago,
+    holder,
+    says,
+    scan,
+    shell_holder,
+    soon,
+    stop,
+)
 from watchdogd.core.text import iso
 
 UNREADABLE = {
@@ -236,3 +248,26 @@ def test_no_key_or_token_reaches_any_output_or_the_ledger(lab):
     )
     assert "[hidden]" in seen and "HOME=" in seen
     assert [token for token in tokens if token in seen] == []
+
+
+@pytest.mark.parametrize("variable", ["CURSOR_API_KEY", "GROK_BUILD_API_KEY", "grok_build_api_key"])
+def test_no_cut_leaves_the_start_of_a_key(lab, store, variable):
+    """The key lies across each place at which some output cuts a command or an error."""
+    key = "Zq9-of-no-known-shape-0123456789"
+    holder(lab, store)
+    for number, cut in enumerate((60, 80, 120, 200, 400, 500, 2000, 4096, 20_000)):
+        # Hiding the long token brings into view what would have been past any later cut.
+        for name, lead in (("plain", "x" * (cut - 20)), ("shrunk", f"TOKEN={'x' * (cut - 26)}")):
+            command, run_id = f"{lead} {key}", f"{name}-{number}"
+            store.start(f"open-{run_id}", soon(), call("a", "shell", command=command))
+            store.start(f"back-{run_id}", soon(), *step(0, "shell", {}, command=command))
+            store.start(f"failed-{run_id}", ago(9), text())
+            store.end(f"failed-{run_id}", ago(5), "ERROR", command)
+    explained = [
+        ("explain", run_id, "--json")
+        for run_id in ("back-plain-0", "back-shrunk-0", "open-shrunk-8", "failed-shrunk-7")
+    ]
+
+    for arguments in (("status", "--json"), ("--scan", "--all", "--json"), ("report",), *explained):
+        shown = says(lab, *arguments, statuses=(0, 1), **{variable: key})
+        assert key[:4] not in shown.out and ("xxx" in shown.out or "TOKEN=" in shown.out)

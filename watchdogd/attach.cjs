@@ -6,67 +6,68 @@
 // nothing. With no watchdogd to talk to, the program behaves as if it were not attached.
 //
 // A program that bundles the SDK calls `attach(sdk)` itself, with the SDK's module.
-// This file needs nothing but Node.
-
+// This file needs nothing but Node. It is built from the folder attach/ of watchdogd's source,
+// which has the comments.
 "use strict";
+var __create = Object.create;
+var __defProp = Object.defineProperty;
+var __getOwnPropDesc = Object.getOwnPropertyDescriptor;
+var __getOwnPropNames = Object.getOwnPropertyNames;
+var __getProtoOf = Object.getPrototypeOf;
+var __hasOwnProp = Object.prototype.hasOwnProperty;
+var __export = (target, all) => {
+  for (var name in all)
+    __defProp(target, name, { get: all[name], enumerable: true });
+};
+var __copyProps = (to, from, except, desc) => {
+  if (from && typeof from === "object" || typeof from === "function") {
+    for (let key of __getOwnPropNames(from))
+      if (!__hasOwnProp.call(to, key) && key !== except)
+        __defProp(to, key, { get: () => from[key], enumerable: !(desc = __getOwnPropDesc(from, key)) || desc.enumerable });
+  }
+  return to;
+};
+var __toESM = (mod, isNodeMode, target) => (target = mod != null ? __create(__getProtoOf(mod)) : {}, __copyProps(
+  // If the importer is in node compatibility mode or this is not an ESM
+  // file that has been converted to a CommonJS file using a Babel-
+  // compatible transform (i.e. "__esModule" has not been set), then set
+  // "default" to the CommonJS "module.exports" for node compatibility.
+  isNodeMode || !mod || !mod.__esModule ? __defProp(target, "default", { value: mod, enumerable: true }) : target,
+  mod
+));
+var __toCommonJS = (mod) => __copyProps(__defProp({}, "__esModule", { value: true }), mod);
 
-const fs = require("node:fs");
-const path = require("node:path");
+// attach/main.ts
+var main_exports = {};
+__export(main_exports, {
+  attach: () => attach
+});
+module.exports = __toCommonJS(main_exports);
 
-/**
- * @typedef {typeof import("@cursor/sdk")} Sdk
- * @typedef {import("@cursor/sdk").AgentOptions} AgentOptions
- * @typedef {import("@cursor/sdk").Run} Run
- * @typedef {import("@cursor/sdk").RunResult} RunResult
- * @typedef {import("@cursor/sdk").RunStatus} RunStatus
- * @typedef {import("@cursor/sdk").SDKAgent} SdkAgent
- * @typedef {import("@cursor/sdk").SDKMessage} Message
- * @typedef {import("@cursor/sdk").SDKUserMessage | string} Prompt
- * @typedef {import("@cursor/sdk").SendOptions} SendOptions
- * @typedef {import("node:net").Socket} Socket
- * @typedef {Record<string, any>} Json
- */
+// attach/loaders/node.ts
+var import_node_module = __toESM(require("node:module"));
+var import_node_worker_threads = require("node:worker_threads");
 
-const PROTOCOL = 1;
-const HOOK = "watchdogd.attach";
-const SDK_FILE = /@cursor[\\/]sdk[\\/]dist[\\/]/;
-const SECOND = 1000;
-const HOUR = 3600 * SECOND;
-/** For a watchdogd to say anything at all, and for one that has gone to come back. */
-const PATIENCE = 5 * SECOND;
-/** The SDK may be slow to start its MCP servers. */
-const RESEND_STARTS_WITHIN = 600 * SECOND;
-const REMEMBERED = 200;
-
-// ---------------------------------------------------------------------------------------------
-// Small things
-
-let hasWarned = false;
-
-/** @param {string} what @param {any} [error] */
+// attach/util.ts
+var import_node_fs = __toESM(require("node:fs"));
+var SECOND = 1e3;
+var HOUR = 3600 * SECOND;
+var PATIENCE = 5 * SECOND;
+function quietly(step) {
+  try {
+    return step();
+  } catch {
+    return void 0;
+  }
+}
+var hasWarned = false;
 function warnOnce(what, error) {
   if (hasWarned) return;
   hasWarned = true;
   const cause = error ? ` (${error.code ?? error.message})` : "";
-  attempt(() => fs.writeSync(2, `watchdogd: ${what}${cause}; the program goes on unattached.\n`));
+  quietly(() => import_node_fs.default.writeSync(2, `watchdogd: ${what}${cause}; the program goes on unattached.
+`));
 }
-
-/** Nothing of ours may throw into the program. @template T @param {() => T} step */
-function attempt(step) {
-  try {
-    return step();
-  } catch {
-    return undefined;
-  }
-}
-
-/** @template K, V @param {Map<K, V>} map @param {K} key @param {V} value */
-function remember(map, key, value) {
-  map.set(key, value);
-  if (map.size > REMEMBERED) map.delete([...map.keys()][0]);
-}
-
-/** Waits for `promise`, but no longer than `ms`. @param {Promise<unknown>} promise @param {number} ms */
 function within(promise, ms) {
   return new Promise((resolve) => {
     const timer = setTimeout(resolve, ms);
@@ -74,759 +75,1774 @@ function within(promise, ms) {
     promise.then(done, done);
   });
 }
-
-/** @param {any} object @param {PropertyKey} name @param {Function} value */
+function remember(map, key, value, limit) {
+  map.set(key, value);
+  if (map.size > limit) map.delete(map.keys().next().value);
+}
 function replaceMethod(object, name, value) {
   Object.defineProperty(object, name, { value, configurable: true, writable: true });
 }
-
-/** @param {Socket} socket @param {(message: Json) => void} hear */
-function readLines(socket, hear) {
+function hasMethods(object, names) {
+  return names.every((name) => typeof (object == null ? void 0 : object[name]) === "function");
+}
+function isPromise(value) {
+  return typeof (value == null ? void 0 : value.then) === "function";
+}
+function lineReader(hear) {
+  const decoder = new TextDecoder();
   let rest = "";
-  socket.setEncoding("utf8").on("data", (text) => {
-    const lines = (rest + text).split("\n");
+  return (bytes) => {
+    const text = typeof bytes === "string" ? bytes : decoder.decode(bytes, { stream: true });
+    const lines = text.split("\n");
+    lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
-    for (const line of lines) hear(attempt(() => JSON.parse(line)) ?? {});
+    lines.forEach((line) => hear(line));
+  };
+}
+function parsed(text) {
+  return quietly(() => JSON.parse(text)) ?? {};
+}
+
+// attach/loaders/node.ts
+function isNodeAtLeast(major, minor) {
+  const [ownMajor, ownMinor] = process.versions.node.split(".").map(Number);
+  return ownMajor > major || ownMajor === major && ownMinor >= minor;
+}
+function watchForSdk(attach2) {
+  watchRequire(attach2);
+  watchImport();
+}
+function watchRequire(attach2) {
+  const compile = Reflect.get(import_node_module.default.prototype, "_compile");
+  function compileAndAttach(...given) {
+    const result = compile.apply(this, given);
+    const file = given[1];
+    if (/@cursor[\\/]sdk[\\/]dist[\\/]cjs[\\/]index\.js$/.test(file)) attach2(this.exports, file);
+    return result;
+  }
+  replaceMethod(import_node_module.default.prototype, "_compile", compileAndAttach);
+}
+function watchImport() {
+  if (isNodeAtLeast(25, 2) || isNodeAtLeast(24, 12) && !isNodeAtLeast(25, 0)) {
+    import_node_module.default.registerHooks({ load: (url, context, next) => withHandOver(url, next(url, context)) });
+  } else if (import_node_worker_threads.isMainThread || import_node_worker_threads.parentPort) {
+    const hooks = `const withHandOver = ${withHandOver};
+      export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
+    import_node_module.default.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
+  }
+}
+function withHandOver(url, loaded) {
+  if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
+  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
+    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
+  return { ...loaded, source: `${Buffer.from(loaded.source)}
+${handOver}` };
+}
+
+// attach/loaders/this_file.ts
+var import_node_fs2 = __toESM(require("node:fs"));
+var SDK_FILE = /@cursor[\\/]sdk[\\/]dist[\\/]/;
+function withoutThisFile(nodeOptions) {
+  const required = /(?:^|\s+)(?:--require|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
+  return nodeOptions.replace(required, (flag, file) => {
+    const named = file.startsWith('"') ? file.slice(1, -1).replace(/\\(.)/g, "$1") : file;
+    return quietly(() => import_node_fs2.default.realpathSync(named)) === __filename ? "" : flag;
+  }).trim();
+}
+function isCalledBySdk() {
+  const frames = String(new Error().stack).split("\n").slice(1);
+  const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
+  return SDK_FILE.test(caller ?? "");
+}
+
+// attach/sdk/spawning.ts
+var import_node_child_process = require("node:child_process");
+var listeners = [];
+function aroundSpawn(listener) {
+  if (listeners.push(listener) > 1) return;
+  const real = Reflect.get(import_node_child_process.ChildProcess.prototype, "spawn");
+  function spawn(options) {
+    for (const each of listeners) quietly(() => {
+      var _a;
+      return (_a = each.before) == null ? void 0 : _a.call(each, options);
+    });
+    const result = real.call(this, options);
+    for (const each of listeners) quietly(() => {
+      var _a;
+      return (_a = each.after) == null ? void 0 : _a.call(each, this, options);
+    });
+    return result;
+  }
+  replaceMethod(import_node_child_process.ChildProcess.prototype, "spawn", spawn);
+}
+function addsVariable(options, name) {
+  var _a;
+  return !process.env[name] && Boolean((_a = options.envPairs) == null ? void 0 : _a.some((p) => p.startsWith(`${name}=`)));
+}
+function isAgentsCommand(options) {
+  return addsVariable(options, "CURSOR_AGENT");
+}
+function isHook(options) {
+  return addsVariable(options, "CURSOR_PROJECT_DIR");
+}
+
+// attach/in_flight/in_flight.ts
+var import_node_async_hooks = require("node:async_hooks");
+var LATE_RESULTS_KEPT = 20;
+var current = new import_node_async_hooks.AsyncLocalStorage();
+var lastId = 0;
+function currentInFlight() {
+  return current.getStore();
+}
+var InFlight = class {
+  atWork = /* @__PURE__ */ new Set();
+  /** Of the work that has ended, and whose call the run has not closed. */
+  unclaimed = [];
+  /** The command of each open shell call, by its id. */
+  openShells = /* @__PURE__ */ new Map();
+  /** When any of its work last ended. */
+  lastEndedAt = 0;
+  refusesTools = false;
+  during(send) {
+    return current.run(this, send);
+  }
+  /** Returns the function to call when that work has ended, with its result if it has one. */
+  begin(fields) {
+    const work = { ...fields, id: ++lastId, since: Date.now() };
+    this.atWork.add(work);
+    return (result) => {
+      if (!this.atWork.delete(work)) return;
+      this.lastEndedAt = Date.now();
+      if (result === void 0 || work.kind === "shell" && !this.commandOf(work)) return;
+      const name = work.kind === "shell" ? `shell ${this.commandOf(work)}` : work.name;
+      this.unclaimed = [...this.unclaimed, { work: { ...work, name }, result }].slice(
+        -LATE_RESULTS_KEPT
+      );
+    };
+  }
+  watchedCallback(name, callback) {
+    if (!callback) return void 0;
+    return (given) => {
+      const returned = callback(given);
+      if (!isPromise(returned)) return returned;
+      const end = this.begin({ kind: "callback", name });
+      return Promise.resolve(returned).finally(() => end());
+    };
+  }
+  callOpened(id, call) {
+    var _a;
+    if (call.type === "shell") this.openShells.set(id, ((_a = call.args) == null ? void 0 : _a.command) ?? "");
+  }
+  /** The model has the call's result. A shell that is still running has gone to the background. */
+  callClosed(id, call) {
+    var _a;
+    this.openShells.delete(id);
+    const command = call.type === "shell" ? (_a = call.args) == null ? void 0 : _a.command : void 0;
+    const isOfCall = (work) => {
+      var _a2;
+      return work.callId ? work.callId === id : work.name === ((_a2 = call.args) == null ? void 0 : _a2.toolName) || runs(work, command);
+    };
+    for (const work of this.atWork) if (runs(work, command)) this.atWork.delete(work);
+    this.unclaimed = this.unclaimed.filter(({ work }) => !isOfCall(work));
+  }
+  commandOf(shell) {
+    return [...this.openShells.values()].find((command) => runs(shell, command));
+  }
+  /** With no shell call open, any command that is left is in the background, and the model knows. */
+  get work() {
+    return [...this.atWork].filter((work) => work.kind !== "shell" || this.openShells.size > 0);
+  }
+  /** What the model never saw. */
+  get lateResults() {
+    return this.unclaimed;
+  }
+  /** For a try that another has replaced: its custom tools are not begun any more. */
+  refuseTools() {
+    this.refusesTools = true;
+  }
+  /** A connection that was opened during the send may keep this object for long. */
+  forget() {
+    this.atWork.clear();
+    this.openShells.clear();
+    this.unclaimed = [];
+  }
+};
+function runs(work, command) {
+  var _a;
+  return Boolean(command && ((_a = work.args) == null ? void 0 : _a.includes(command)));
+}
+
+// attach/in_flight/mcp.ts
+var BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
+var Calls = class {
+  ends = /* @__PURE__ */ new Map();
+  get areOpen() {
+    return this.ends.size > 0;
+  }
+  sent(text) {
+    if (typeof text !== "string" || !BEGINS_OR_ENDS_A_CALL.test(text)) return;
+    const { id, method, params } = parsed(text);
+    if (method === "notifications/cancelled") this.end(params.requestId);
+    const inFlight = method === "tools/call" ? currentInFlight() : void 0;
+    if (inFlight) this.ends.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
+  }
+  received(line) {
+    const { id, method, result, error } = this.areOpen ? parsed(line) : {};
+    if (method === void 0) this.end(id, result ?? error);
+  }
+  end(id, result) {
+    var _a;
+    (_a = this.ends.get(id)) == null ? void 0 : _a(result);
+    this.ends.delete(id);
+  }
+  endAll() {
+    for (const id of this.ends.keys()) this.end(id);
+  }
+};
+function watchMcpCalls() {
+  aroundSpawn({ after: (child) => (currentInFlight() || isCalledBySdk()) && watchPipes(child) });
+  if (typeof fetch === "function") watchFetch();
+}
+function watchPipes(child) {
+  const { stdin, stdout } = child;
+  if (!stdin || !stdout) return;
+  const [calls, write] = [new Calls(), stdin.write];
+  let isReading = false;
+  replaceMethod(stdin, "write", (...given) => {
+    quietly(() => calls.sent(given[0]));
+    if (calls.areOpen && !isReading) {
+      isReading = true;
+      stdout.on(
+        "data",
+        lineReader((line) => calls.received(line))
+      );
+      child.once("exit", () => calls.endAll());
+    }
+    return Reflect.apply(write, stdin, given);
   });
 }
+function watchFetch() {
+  globalThis.fetch = new Proxy(fetch, {
+    apply(real, self, given) {
+      const calls = new Calls();
+      if (currentInFlight()) quietly(() => {
+        var _a;
+        return calls.sent((_a = given[1]) == null ? void 0 : _a.body);
+      });
+      const answer2 = Reflect.apply(real, self, given);
+      if (calls.areOpen) {
+        const over = () => calls.endAll();
+        answer2.then((response) => readAnswer(response.clone(), calls)).then(over, over);
+      }
+      return answer2;
+    }
+  });
+}
+async function readAnswer(response, calls) {
+  var _a;
+  if (!((_a = response.headers.get("content-type")) == null ? void 0 : _a.includes("event-stream"))) {
+    return calls.received(await response.text());
+  }
+  const read = lineReader((line) => calls.received(line.replace(/^data:/, "")));
+  for await (const bytes of response.body) {
+    read(bytes);
+    if (!calls.areOpen) return;
+  }
+}
 
-// ---------------------------------------------------------------------------------------------
-// The private folder: our records, our socket, and the sockets of the watchdogds
+// attach/in_flight/processes.ts
+function watchProcesses() {
+  aroundSpawn({
+    after(child, options) {
+      const inFlight = currentInFlight();
+      if (!inFlight || child.pid === void 0) return;
+      if (isHook(options)) {
+        const end = inFlight.begin({ kind: "hook", name: "hook" });
+        child.once("exit", () => end());
+      } else if (isAgentsCommand(options)) {
+        const end = inFlight.begin({
+          kind: "shell",
+          name: "shell",
+          args: argumentsOf(child, options)
+        });
+        child.once(
+          "exit",
+          (status, signal) => end(signal ? `It was ended by ${signal}.` : `It exited with status ${status}.`)
+        );
+      }
+    }
+  });
+}
+function argumentsOf(child, options) {
+  const args = [...options.args ?? []];
+  const pipe = child.stdio[5];
+  for (const name of pipe ? ["write", "end"] : []) {
+    const real = pipe[name];
+    replaceMethod(pipe, name, (...given) => {
+      if (given[0]) args.push(String(given[0]).replace(/\0$/, ""));
+      return Reflect.apply(real, pipe, given);
+    });
+  }
+  return args;
+}
 
-const FOLDER = (() => {
+// attach/jobs/registry.ts
+var ENDED_RUNS_KEPT = 2e4;
+var liveByRun = /* @__PURE__ */ new Map();
+var liveByAgent = /* @__PURE__ */ new Map();
+var endedByRun = /* @__PURE__ */ new Map();
+function register(job, runId) {
+  liveByRun.set(runId, job);
+  const jobs = jobsOf(job.agent.id);
+  if (!jobs.includes(job)) liveByAgent.set(job.agent.id, [...jobs, job]);
+}
+function unregister(job, isAsInStore) {
+  for (const { runId } of job.story.chapters) {
+    liveByRun.delete(runId);
+    if (!isAsInStore) remember(endedByRun, runId, job.story, ENDED_RUNS_KEPT);
+  }
+  const others = jobsOf(job.agent.id).filter((each) => each !== job);
+  if (others.length) liveByAgent.set(job.agent.id, others);
+  else liveByAgent.delete(job.agent.id);
+}
+function liveJobs() {
+  return [...liveByAgent.values()].flat();
+}
+function jobsOf(agentId) {
+  return liveByAgent.get(agentId) ?? [];
+}
+function jobOf(runId) {
+  return liveByRun.get(runId);
+}
+function storyOf(runId) {
+  var _a;
+  return ((_a = liveByRun.get(runId)) == null ? void 0 : _a.story) ?? endedByRun.get(runId);
+}
+
+// attach/protocol/folder.ts
+var import_node_crypto = __toESM(require("node:crypto"));
+var import_node_fs3 = __toESM(require("node:fs"));
+var import_node_net = __toESM(require("node:net"));
+var import_node_os = __toESM(require("node:os"));
+var import_node_path = __toESM(require("node:path"));
+var PROTOCOL = 1;
+var FOLDER = findFolder();
+function findFolder() {
   const { WATCHDOGD_STATE_DIR: named, XDG_STATE_HOME: xdg } = process.env;
-  const home = attempt(() => require("node:os").homedir()) ?? "/";
-  const base = xdg && path.isAbsolute(xdg) ? xdg : path.join(home, ".local/state");
-  const state = named ? named.replace(/^~(?=\/|$)/, home) : path.join(base, "watchdogd");
-  return attempt(() => path.resolve(state, "attached")) ?? "/";
-})();
-
-/** @type {Set<string>} */
-const savedRecords = new Set();
-let ownName = "";
-let recordsMade = 0;
-/** @type {number | undefined} */
-let folderDescriptor;
-
-/** A socket's path is limited to about 100 bytes. @param {string} name */
+  const home = quietly(() => import_node_os.default.homedir()) ?? "/";
+  const base = xdg && import_node_path.default.isAbsolute(xdg) ? xdg : import_node_path.default.join(home, ".local/state");
+  const state = named ? named.replace(/^~(?=\/|$)/, home) : import_node_path.default.join(base, "watchdogd");
+  return quietly(() => import_node_path.default.resolve(state, "attached")) ?? "/";
+}
+var written = /* @__PURE__ */ new Set();
+var ownName = "";
+var folderDescriptor;
+var takeConnection = (socket) => socket.destroy();
+function socketTakes(take) {
+  takeConnection = take;
+}
 function socketAddress(name) {
-  const direct = path.join(FOLDER, name);
+  const direct = import_node_path.default.join(FOLDER, name);
   if (Buffer.byteLength(direct) < 100) return direct;
-  folderDescriptor ??= fs.openSync(FOLDER, "r");
+  folderDescriptor ??= import_node_fs3.default.openSync(FOLDER, "r");
   return `/proc/self/fd/${folderDescriptor}/${name}`;
 }
-
-/** Makes sure that our socket is there. Throws if it cannot be. */
-function listenForOrders() {
-  if (ownName && fs.existsSync(path.join(FOLDER, `${ownName}.sock`))) return;
-  fs.mkdirSync(FOLDER, { recursive: true, mode: 0o700 });
-  if (fs.statSync(FOLDER).uid !== process.geteuid?.()) throw new Error("it is another user's");
-  fs.chmodSync(FOLDER, 0o700);
+function listen() {
+  var _a;
+  if (ownName && import_node_fs3.default.existsSync(pathOf("sock"))) return;
+  import_node_fs3.default.mkdirSync(FOLDER, { recursive: true, mode: 448 });
+  if (import_node_fs3.default.statSync(FOLDER).uid !== ((_a = process.geteuid) == null ? void 0 : _a.call(process))) throw new Error("it is another user's");
+  import_node_fs3.default.chmodSync(FOLDER, 448);
   if (!ownName) {
-    ownName = `program-${require("node:crypto").randomBytes(6).toString("hex")}`;
-    process.on("exit", () => savedRecords.size || remove(`${ownName}.sock`));
+    ownName = `program-${import_node_crypto.default.randomBytes(6).toString("hex")}`;
+    process.on("exit", () => written.size || quietly(() => import_node_fs3.default.unlinkSync(pathOf("sock"))));
   }
-  if (folderDescriptor !== undefined) fs.closeSync(folderDescriptor);
-  folderDescriptor = undefined;
-  // Node removes the name that it listened on when it exits, and the socket must outlive us: by
-  // refusing a connection it proves that we have ended.
-  const server = require("node:net").createServer(takeOrder);
-  server.on("error", () => {}).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
-  server.unref();
-  fs.renameSync(path.join(FOLDER, `${ownName}.new`), path.join(FOLDER, `${ownName}.sock`));
+  if (folderDescriptor !== void 0) import_node_fs3.default.closeSync(folderDescriptor);
+  folderDescriptor = void 0;
+  const server2 = import_node_net.default.createServer(takeConnection);
+  server2.on("error", () => {
+  }).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
+  server2.unref();
+  import_node_fs3.default.renameSync(pathOf("new"), pathOf("sock"));
+}
+function pathOf(suffix) {
+  return import_node_path.default.join(FOLDER, `${ownName}.${suffix}`);
+}
+function writeFile(suffix, content) {
+  try {
+    listen();
+    import_node_fs3.default.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 384 });
+    import_node_fs3.default.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
+    written.add(suffix);
+  } catch (error) {
+    quietly(() => import_node_fs3.default.unlinkSync(pathOf(`${suffix}.new`)));
+    removeFile(suffix);
+    throw error;
+  }
+}
+function removeFile(suffix) {
+  if (written.delete(suffix)) quietly(() => import_node_fs3.default.unlinkSync(pathOf(suffix)));
+}
+function onMessage(socket, hear) {
+  socket.on(
+    "data",
+    lineReader((line) => hear(parsed(line)))
+  );
+}
+function asLine(message) {
+  return `${JSON.stringify({ protocol: PROTOCOL, ...message })}
+`;
 }
 
-/** @param {string} name */
-function remove(name) {
-  attempt(() => fs.unlinkSync(path.join(FOLDER, name)));
+// attach/secrets.ts
+var KEY_VARIABLE = /^(GROK_BUILD|CURSOR)_API_KEY$/i;
+function apiKeys(agentKey) {
+  const names = Object.keys(process.env).filter((name) => KEY_VARIABLE.test(name));
+  return [agentKey, ...names.map((name) => process.env[name])].flatMap((key) => (key == null ? void 0 : key.trim()) || []);
+}
+function withoutKeys(text, keys) {
+  return keys.reduce((cleaned, key) => cleaned.replaceAll(key, "[API key]"), text);
 }
 
-/** Tells this process from any other that ever has its pid. Linux only. */
+// attach/protocol/record.ts
+var import_node_fs4 = __toESM(require("node:fs"));
+var ofEndedJobs = /* @__PURE__ */ new Map();
+var recordsMade = 0;
+var DiskRecord = class {
+  file = `${++recordsMade}.json`;
+  fields;
+  constructor({ id, store }, fields = {}) {
+    const [cwd, mark] = [process.cwd(), process.env._WATCHDOGD_RUN];
+    const owner = { pid: process.pid, ticks: startTicks(), cwd, mark };
+    this.fields = { protocol: PROTOCOL, ...owner, agent: id, store, ...fields };
+  }
+  /** Returns whether it was saved. */
+  save(fields) {
+    try {
+      writeFile(this.file, { ...this.fields, ...fields, at: Date.now() / SECOND });
+      return true;
+    } catch (error) {
+      warnOnce(`cannot write to ${FOLDER}`, error);
+      return false;
+    }
+  }
+  keepUntilNextSend() {
+    forgetEndedJob(this.fields.agent);
+    ofEndedJobs.set(this.fields.agent, this.file);
+  }
+  remove() {
+    removeFile(this.file);
+    if (ofEndedJobs.get(this.fields.agent) === this.file) ofEndedJobs.delete(this.fields.agent);
+  }
+};
+function hasEndedJob(agentId) {
+  return ofEndedJobs.has(agentId);
+}
+function forgetEndedJob(agentId) {
+  removeFile(ofEndedJobs.get(agentId) ?? "");
+  ofEndedJobs.delete(agentId);
+}
 function startTicks() {
-  return attempt(() => {
-    const stat = fs.readFileSync("/proc/self/stat", "latin1");
+  return quietly(() => {
+    const stat = import_node_fs4.default.readFileSync("/proc/self/stat", "latin1");
     return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
   });
 }
 
-/** One file, which outlives a crash. */
-class DiskRecord {
-  /** @param {Json} fields */
-  constructor(fields) {
-    this.number = ++recordsMade;
-    this.fields = { protocol: PROTOCOL, pid: process.pid, ticks: startTicks(), ...fields };
+// attach/protocol/resumption.ts
+var announced = /* @__PURE__ */ new Map();
+var whenDropped = new FinalizationRegistry((each) => each.withdraw());
+var withdrawsAtExit = false;
+function resumptionOf(agentId) {
+  return announced.get(agentId);
+}
+var Resumption = class {
+  constructor(sdk, agent) {
+    this.sdk = sdk;
+    const { cwd, store } = agent.options.local ?? {};
+    this.agentId = agent.id;
+    this.record = new DiskRecord(agent);
+    this.where = { runtime: "local", cwd, store };
+    whenDropped.register(agent, this);
   }
+  sdk;
+  agentId;
+  record;
+  where;
+  announce() {
+    var _a;
+    (_a = announced.get(this.agentId)) == null ? void 0 : _a.withdraw();
+    if (!this.record.save({ state: "resumed", runs: [] })) return;
+    announced.set(this.agentId, this);
+    if (!withdrawsAtExit)
+      process.prependListener("exit", () => announced.forEach((each) => each.withdraw()));
+    withdrawsAtExit = true;
+  }
+  withdraw() {
+    this.record.remove();
+    if (announced.get(this.agentId) === this) announced.delete(this.agentId);
+  }
+  /** Cancels a run that a dead program left on the agent. */
+  async free(runId) {
+    const run = await this.sdk.Agent.getRun(runId, this.where);
+    await run.cancel();
+  }
+};
 
-  get name() {
-    return `${ownName}.${this.number}.json`;
-  }
-
-  /** Returns whether it was saved. @param {Json} fields */
-  save(fields) {
-    try {
-      listenForOrders();
-      const file = path.join(FOLDER, this.name);
-      const text = JSON.stringify({ ...this.fields, ...fields, at: Date.now() / SECOND });
-      fs.writeFileSync(`${file}.new`, text, { mode: 0o600 });
-      fs.renameSync(`${file}.new`, file);
-      savedRecords.add(this.name);
-      return true;
-    } catch (error) {
-      warnOnce(`cannot write to ${FOLDER}`, error);
-      // One that is out of date could have a finished job resent.
-      remove(`${this.name}.new`);
-      this.remove();
-      return false;
-    }
-  }
-
-  remove() {
-    if (savedRecords.delete(this.name)) remove(this.name);
-  }
+// attach/protocol/state.ts
+var LONGEST_RESULT = 2e4;
+function stateOf(job, orders) {
+  const tries = job.tries.map((each) => each.inFlight);
+  const activeAt = Math.max(job.activity.at, ...tries.map((each) => each.lastEndedAt));
+  return {
+    state: job.isWaiting ? "held" : "running",
+    pulses: job.activity.pulses,
+    active_at: activeAt / SECOND,
+    checkpoint_at: job.checkpointAt,
+    orders: orders.filter((each) => each !== "nudge" || job.run.steer),
+    in_flight: job.workInFlight.map(({ id, kind, name, since }) => ({
+      id,
+      kind,
+      name,
+      since: since / SECOND
+    })),
+    late_results: job.isWaiting ? lateResultsOf(job) : []
+  };
+}
+function lateResultsOf(job) {
+  const from = job.tries.findLastIndex((each) => each.checkpointAt !== void 0);
+  const late = job.tries.slice(Math.max(from, 0)).flatMap((each) => each.inFlight.lateResults);
+  const keys = late.length ? apiKeys(job.agent.options.apiKey) : [];
+  const cleaned = (text) => withoutKeys(text, keys).slice(0, LONGEST_RESULT);
+  return late.map(({ work, result }) => ({
+    name: cleaned(work.name),
+    result: cleaned(quietly(() => textOf(result)) ?? "")
+  }));
+}
+function textOf(result) {
+  if (typeof result === "string") return result;
+  if (!Array.isArray(result == null ? void 0 : result.content)) return JSON.stringify(result);
+  const parts = result.content.map((part) => part.text ?? `(${part.type})`);
+  return (result.isError ? "It failed: " : "") + parts.join("\n");
 }
 
-// ---------------------------------------------------------------------------------------------
-// What a record says of an agent's options, so that watchdogd can resend after a crash
-
-/** Those that are recorded, that the SDK's store keeps, or that do not change what an agent does. */
-// prettier-ignore
-const REPRODUCIBLE = new Set([
-  "agentId", "agents", "apiKey", "disallowedTools", "idempotencyKey", "local", "mcpServers", "mode",
-  "model", "name", "onDelta", "onStep", "tools", "local.autoReview", "local.cwd", "local.dirs",
-  "local.enableAgentRetries", "local.force", "local.onConnectionStateChange",
-  "local.sandboxOptions", "local.settingSources", "local.store", "local.sandboxOptions.enabled",
-]);
-
-/** @param {Json | undefined} options @param {string} [prefix] @returns {string[]} */
-function unrecordedIn(options, prefix = "") {
-  return Object.entries(options ?? {}).flatMap(([key, value]) => {
-    const name = prefix + key;
-    if (name === "local" || name === "local.sandboxOptions") return unrecordedIn(value, `${name}.`);
-    const isEmpty = value == null || (name === "local.customTools" && !Object.keys(value).length);
-    return isEmpty || REPRODUCIBLE.has(name) ? [] : [name];
+// attach/protocol/orders.ts
+var OUTCOMES_KEPT = 1e3;
+var outcomes = /* @__PURE__ */ new Map();
+var DONE = { outcome: "done" };
+var calledOff = (reason) => ({ outcome: "called_off", reason });
+var NOT_AWAITED = calledOff("The run's program is no longer waiting for it.");
+function awaitedJob(runId) {
+  const job = jobOf(runId);
+  return (job == null ? void 0 : job.run.id) === runId && job.state !== "ended" ? job : void 0;
+}
+var ORDERS = {
+  /** With `hold` a resend is to follow. */
+  async cancel({ run, pulses, hold, why }) {
+    const job = awaitedJob(run);
+    if (!job) return NOT_AWAITED;
+    if (pulses !== null && pulses !== job.activity.pulses) {
+      return calledOff("The run woke up, so it was left alone.");
+    }
+    await job.interrupt(hold === true ? void 0 : String(why ?? "it cancelled the run"));
+    return DONE;
+  },
+  /** `beside` has the ids of the work in flight that the gate has seen, and allows. */
+  async resend({ run, prompt, repeat, beside }) {
+    const job = awaitedJob(run);
+    if ((job == null ? void 0 : job.state) !== "waiting") return NOT_AWAITED;
+    if (typeof prompt !== "string") throw new Error("the order has no prompt");
+    if (Array.isArray(beside) && job.workInFlight.some(({ id }) => !beside.includes(id))) {
+      return calledOff("The old run has just begun more work.");
+    }
+    const text = withoutKeys(prompt, apiKeys(job.agent.options.apiKey));
+    const resent = await job.resend(text, repeat === true);
+    return resent ? { ...DONE, new_run: resent.id } : NOT_AWAITED;
+  },
+  async nudge({ run, text }) {
+    const job = awaitedJob(run);
+    if ((job == null ? void 0 : job.state) !== "running") return NOT_AWAITED;
+    if (typeof text !== "string" || !job.run.steer) throw new Error("it cannot steer");
+    const answer2 = await job.run.steer(text);
+    return { ...DONE, reason: typeof answer2 === "string" ? answer2 : answer2.outcome };
+  },
+  async free({ agent, run }) {
+    const resumption = resumptionOf(agent);
+    if (!resumption || jobOf(run)) return calledOff("The program no longer waits for the agent.");
+    await resumption.free(run);
+    return DONE;
+  }
+};
+async function answer(order) {
+  var _a;
+  const { order: name, id, expires } = order;
+  if (name === "state") {
+    const jobs = liveJobs().filter((job) => job.state !== "ended");
+    const states = jobs.map((job) => [job.run.id, stateOf(job, Object.keys(ORDERS))]);
+    return { runs: Object.fromEntries(states) };
+  }
+  const isKnown = name === "settle" || Object.hasOwn(ORDERS, name);
+  if (!isKnown || !Number.isInteger(id)) {
+    return { outcome: "failed", reason: "it does not know the order" };
+  }
+  const note = (outcome) => remember(outcomes, id, outcome, OUTCOMES_KEPT);
+  if (!outcomes.has(id) && (name === "settle" || !(Date.now() < expires * SECOND))) {
+    note(calledOff("The order did not reach the program in time."));
+  }
+  if (!outcomes.has(id)) {
+    note({ outcome: "under_way" });
+    const keys = apiKeys((_a = jobOf(order.run)) == null ? void 0 : _a.agent.options.apiKey);
+    const failed = (error) => ({
+      outcome: "failed",
+      reason: withoutKeys(String(error == null ? void 0 : error.message), keys)
+    });
+    note(await ORDERS[name](order).catch(failed));
+  }
+  return outcomes.get(id) ?? NOT_AWAITED;
+}
+function takeOrder(socket) {
+  socket.unref().on("error", () => {
+  });
+  onMessage(socket, (order) => {
+    answer(order).then(
+      (reply) => socket.end(asLine(reply)),
+      () => socket.destroy()
+    );
   });
 }
 
-/** @param {Json} server @param {string[]} keys */
-function hasSecrets(server, keys) {
-  const filled = ["headers", "env", "auth"].some((name) => Object.keys(server[name] ?? {}).length);
-  const text = JSON.stringify(server);
-  return filled || /[?@]/.test(server.url ?? "") || keys.some((key) => text.includes(key));
+// attach/workarounds/index.ts
+var import_node_fs5 = __toESM(require("node:fs"));
+var import_node_url = require("node:url");
+
+// attach/workarounds/agents_commands.ts
+function keepOutOfAgentsCommands() {
+  aroundSpawn({
+    before(options) {
+      var _a;
+      if (!isAgentsCommand(options) && !isCalledBySdk()) return;
+      options.envPairs = (_a = options.envPairs) == null ? void 0 : _a.flatMap((pair) => {
+        if (!pair.startsWith("NODE_OPTIONS=")) return pair;
+        const others = withoutThisFile(pair.slice("NODE_OPTIONS=".length));
+        return others ? `NODE_OPTIONS=${others}` : [];
+      });
+    }
+  });
 }
 
-/** @param {Partial<AgentOptions>} agent @param {Prompt} prompt @param {SendOptions} send */
-function describeRequest(agent, prompt, send) {
-  const keys = [agent.apiKey, process.env.CURSOR_API_KEY].flatMap((key) => key?.trim() || []);
-  const servers = Object.entries(send.mcpServers ?? agent.mcpServers ?? {});
-  const text = typeof prompt === "string" ? prompt : prompt.text;
-  return {
-    request: keys.reduce((cleaned, key) => cleaned.split(key).join("[API key]"), text),
-    has_images: typeof prompt !== "string" && Boolean(prompt.images?.length),
-    tools: agent.tools,
-    disallowed_tools: agent.disallowedTools,
-    mode: send.mode ?? agent.mode,
-    sandbox: agent.local?.sandboxOptions?.enabled,
-    auto_review: agent.local?.autoReview,
-    dirs: agent.local?.dirs?.map((folder) => path.resolve(folder)),
-    setting_sources: agent.local?.settingSources,
-    mcp_servers: Object.fromEntries(
-      servers.map(([name, server]) => [name, hasSecrets(server, keys) ? null : server]),
-    ),
-    unrecorded: [...new Set([...unrecordedIn(agent), ...unrecordedIn(send)])],
-  };
+// attach/workarounds/shell_timers.ts
+function unrefShellTimers() {
+  globalThis.setTimeout = new Proxy(setTimeout, {
+    apply(real, self, given) {
+      var _a;
+      const timer = Reflect.apply(real, self, given);
+      if (given[1] >= HOUR && isCalledBySdk()) (_a = timer == null ? void 0 : timer.unref) == null ? void 0 : _a.call(timer);
+      return timer;
+    }
+  });
 }
 
-// ---------------------------------------------------------------------------------------------
-// Asking the watchdogds whether to wait
+// attach/workarounds/index.ts
+var WORKAROUNDS = [
+  { apply: keepOutOfAgentsCommands, versions: /./ },
+  { apply: unrefShellTimers, versions: /^1\.[01]\./ }
+];
+function applyWorkarounds(entry) {
+  const version = entry && quietly(() => versionAt(entry));
+  for (const { apply, versions } of WORKAROUNDS) {
+    if (!version || versions.test(version)) apply();
+  }
+}
+function versionAt(entry) {
+  const file = entry.startsWith("file:") ? (0, import_node_url.fileURLToPath)(entry) : entry;
+  const manifest = file.replace(/dist[\\/]\w+[\\/]index\.js$/, "package.json");
+  return JSON.parse(import_node_fs5.default.readFileSync(manifest, "utf8")).version;
+}
 
-/** @typedef {"absent" | "no" | "lost"} Reply */
-
-/** @param {string} name @param {Json} question @param {AbortSignal} [signal] @returns {Promise<Reply>} */
-function askOne(name, question, signal) {
+// attach/protocol/ask.ts
+var import_node_fs6 = __toESM(require("node:fs"));
+var import_node_net2 = __toESM(require("node:net"));
+async function askWatchdogs(question, asking = {}) {
+  var _a, _b, _c;
+  let wasHeard = false;
+  let mayReturnUntil = asking.isOwedAnAnswer ? performance.now() + PATIENCE : 0;
+  while (!((_a = asking.signal) == null ? void 0 : _a.aborted)) {
+    const names = quietly(() => import_node_fs6.default.readdirSync(FOLDER)) ?? [];
+    const desks = names.filter((name) => /^watchdogd-\w+\.sock$/.test(name));
+    const replies = await Promise.all(desks.map((name) => askOne(name, question, asking)));
+    const reply = (kind) => replies.find((each) => each.kind === kind);
+    wasHeard ||= replies.some(({ kind }) => kind !== "absent");
+    if (reply("lost")) mayReturnUntil = performance.now() + PATIENCE;
+    else if (reply("refused")) return { wasHeard, refusal: (_b = reply("refused")) == null ? void 0 : _b.why };
+    if (performance.now() >= mayReturnUntil) {
+      return { wasHeard, refusal: reply("pass") && "its policy does not resend this run" };
+    }
+    if (!((_c = asking.signal) == null ? void 0 : _c.aborted)) await new Promise((resolve) => setTimeout(resolve, 200));
+  }
+  return { wasHeard };
+}
+function askOne(name, question, { signal, onWait }) {
   return new Promise((resolve) => {
-    /** @type {Reply} */
-    let reply = "absent";
-    const socket = require("node:net").connect(socketAddress(name));
-    const hangUp = () => socket.destroy();
-    const giveUp = () => {
-      reply = "no";
+    let reply = { kind: "absent" };
+    const socket = quietly(() => import_node_net2.default.connect(socketAddress(name)));
+    if (!socket) return resolve(reply);
+    const hangUp = () => void socket.destroy();
+    const endWith = (last) => {
+      reply = last;
       hangUp();
     };
-    signal?.addEventListener("abort", hangUp);
-    // Counted in ticks, so that time in which the program's own event loop is blocked is not held
-    // against watchdogd.
+    signal == null ? void 0 : signal.addEventListener("abort", hangUp);
     let secondsLeft = PATIENCE / SECOND;
     const countdown = setInterval(() => {
-      if (--secondsLeft <= 0) giveUp();
+      if (--secondsLeft <= 0) endWith({ kind: "refused", why: "it has stopped answering" });
     }, SECOND);
-    socket.write(`${JSON.stringify(question)}\n`);
-    readLines(socket, ({ wait }) => {
-      if (!(wait > 0)) return giveUp();
-      // It must say so again within that many seconds.
-      reply = "lost";
-      secondsLeft = Math.min(wait, (24 * HOUR) / SECOND);
+    socket.on("connect", () => reply = { kind: "lost" }).write(asLine(question));
+    onMessage(socket, ({ wait, until, why }) => {
+      const hasReason = typeof why === "string";
+      if (!(wait > 0)) return endWith(hasReason ? { kind: "refused", why } : { kind: "pass" });
+      secondsLeft = Math.min(wait, 24 * HOUR / SECOND);
+      if (hasReason) quietly(() => onWait == null ? void 0 : onWait(until, why));
     });
-    socket.on("error", () => {});
+    socket.on("error", () => {
+    });
     socket.on("close", () => {
       clearInterval(countdown);
-      signal?.removeEventListener("abort", hangUp);
+      signal == null ? void 0 : signal.removeEventListener("abort", hangUp);
       resolve(reply);
     });
   });
 }
 
-/**
- * Waits for as long as any watchdogd asks us to. Returns whether there was one to ask.
- * @param {Json} question @param {AbortSignal} [signal]
- */
-async function askWatchdogs(question, signal) {
-  let wasHeard = false;
-  let mayReturnUntil = 0;
-  while (!signal?.aborted) {
-    const names = attempt(() => fs.readdirSync(FOLDER)) ?? [];
-    const asking = names
-      .filter((name) => /^watchdogd-\w+\.sock$/.test(name))
-      .map((name) =>
-        askOne(name, { protocol: PROTOCOL, ...question }, signal).catch(() => "absent"),
-      );
-    const replies = await Promise.all(asking);
-    wasHeard ||= replies.some((reply) => reply !== "absent");
-    if (replies.includes("lost")) mayReturnUntil = performance.now() + PATIENCE;
-    else if (replies.includes("no")) break;
-    if (signal?.aborted || performance.now() >= mayReturnUntil) break;
-    await new Promise((resolve) => setTimeout(resolve, 200));
+// attach/jobs/notices.ts
+function waitingNotice(until, why) {
+  return `watchdogd waits until ${new Date(Math.ceil(until) * SECOND).toISOString()}: ${why}.`;
+}
+function resentNotice(runId) {
+  return `watchdogd resent the run, as ${runId}.`;
+}
+function gaveUpNotice(why) {
+  return `watchdogd gave up: ${why}.`;
+}
+var CUT_SHORT = Object.freeze({
+  status: "error",
+  error: "watchdogd closed this call: its run stopped before the result came."
+});
+
+// attach/jobs/story.ts
+var Chapter = class {
+  constructor(runId) {
+    this.runId = runId;
   }
-  return wasHeard;
+  runId;
+  /** What watchdogd has told the program since the run stopped. */
+  notices = [];
+  /** Watchdogd cancelled the run, so whatever the SDK calls its ending, it did not finish. */
+  wasInterrupted = false;
+  sequel = "unknown";
+  waiting = [];
+  /** Resolves at the next notice, or once the sequel is known. */
+  changed() {
+    return new Promise((resolve) => this.waiting.push(resolve));
+  }
+  tell(notice) {
+    this.notices.push(notice);
+    this.wake();
+  }
+  close(sequel) {
+    this.sequel = sequel;
+    this.wake();
+  }
+  wake() {
+    for (const resolve of this.waiting.splice(0)) resolve();
+  }
+};
+var Story = class {
+  /** `job` is let go of once the store has its ending. */
+  constructor(job) {
+    this.job = job;
+    this.ended = new Promise((resolve) => this.resolveEnded = resolve);
+  }
+  job;
+  chapters = [];
+  status = "running";
+  /** The notice that says so, if watchdogd ended the job. */
+  gaveUp;
+  ended;
+  resolveEnded = () => {
+  };
+  listeners = /* @__PURE__ */ new Set();
+  get latest() {
+    return this.chapters[this.chapters.length - 1];
+  }
+  listen(listener) {
+    if (this.status === "running") this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+  end(status) {
+    this.status = status;
+    this.latest.close("none");
+    this.resolveEnded();
+    const listeners2 = [...this.listeners];
+    this.listeners.clear();
+    for (const listener of listeners2) listener(status);
+  }
+};
+
+// attach/sdk/members.ts
+var OPTIONS = {
+  AgentOptions: {
+    recorded: ["tools", "disallowedTools", "mode", "mcpServers", "local"],
+    stored: ["model", "agents"],
+    harmless: ["agentId", "apiKey", "name", "idempotencyKey", "cloud"],
+    onlyTheProgram: ["systemPrompt", "teamId"]
+  },
+  LocalAgentOptions: {
+    recorded: ["dirs", "autoReview", "settingSources", "sandboxOptions"],
+    stored: ["cwd"],
+    harmless: ["store", "enableAgentRetries", "onConnectionStateChange"],
+    onlyTheProgram: [
+      "customTools",
+      "fs",
+      "onMcpAuthRequest",
+      "hostMcpBridgeUrls",
+      "subagentInherit",
+      "resourceProviderOptions",
+      "reportedWorkspacePath"
+    ]
+  },
+  SandboxOptions: {
+    recorded: ["enabled"],
+    onlyTheProgram: ["binaryPath"]
+  },
+  SendOptions: {
+    recorded: ["mode", "mcpServers", "local"],
+    stored: ["model"],
+    harmless: ["onStep", "onDelta", "idempotencyKey", "cloud"]
+  },
+  LocalSendOptions: {
+    harmless: ["force", "onConnectionStateChange"],
+    onlyTheProgram: [
+      "customTools",
+      "fs",
+      "onMcpAuthRequest",
+      "subagentInherit",
+      "resourceProviderOptions",
+      "reportedWorkspacePath"
+    ]
+  }
+};
+var FIELDS = {
+  SDKUserMessage: ["text", "images"],
+  SDKImage: ["url", "data", "mimeType", "dimension"],
+  ModelSelection: ["id", "params", "maxMode"],
+  ModelParameterValue: ["id", "value"],
+  McpServerConfig: ["type", "command", "args", "env", "cwd", "url", "headers", "auth"],
+  SDKCustomTool: ["description", "inputSchema", "outputSchema", "annotations", "execute"],
+  LocalSubagentInherit: ["resourceProviderOptions", "reportedWorkspacePath"],
+  LocalSubagentResourceProviderFields: [
+    "overrideReadExecutor",
+    "overrideWriteExecutor",
+    "overrideGrepExecutor",
+    "overrideLsExecutor",
+    "overrideDeleteExecutor",
+    "overrideShellExecutor",
+    "suppressDefaultShellExecutor"
+  ]
+};
+
+// attach/sdk/copies.ts
+var namesOf = (classes) => Object.values(classes).flat();
+function flatten(object, names) {
+  const all = [.../* @__PURE__ */ new Set([...Object.keys(object), ...names])];
+  const entries = all.map((name) => [name, object[name]]);
+  return Object.fromEntries(entries.filter(([, value]) => value !== void 0));
+}
+function shaped(names, inner = {}) {
+  return (value) => {
+    if (typeof value !== "object" || value === null) return value;
+    const copy = flatten(value, names);
+    for (const name in inner) if (copy[name] != null) copy[name] = inner[name](copy[name]);
+    return copy;
+  };
+}
+function listOf(copy) {
+  return (list) => Array.from(list, copy);
+}
+function mapOf(copy) {
+  return (map) => Object.fromEntries(Object.entries(map).map(([name, each]) => [name, copy(each)]));
+}
+var json = (value) => JSON.parse(JSON.stringify(value));
+var executors = shaped(FIELDS.LocalSubagentResourceProviderFields);
+var servers = mapOf(
+  shaped(FIELDS.McpServerConfig, { args: json, env: json, headers: json, auth: json })
+);
+var toolFields = shaped(FIELDS.SDKCustomTool, {
+  inputSchema: json,
+  outputSchema: json,
+  annotations: json
+});
+var tools = mapOf((tool) => {
+  var _a;
+  return {
+    ...toolFields(tool),
+    execute: (_a = tool.execute) == null ? void 0 : _a.bind(tool)
+  };
+});
+var IN_LOCAL = {
+  customTools: tools,
+  dirs: json,
+  settingSources: json,
+  sandboxOptions: shaped(namesOf(OPTIONS.SandboxOptions)),
+  resourceProviderOptions: executors,
+  subagentInherit: shaped(FIELDS.LocalSubagentInherit, { resourceProviderOptions: executors })
+};
+var copyModel = shaped(FIELDS.ModelSelection, {
+  params: listOf(shaped(FIELDS.ModelParameterValue))
+});
+var copyPrompt = shaped(FIELDS.SDKUserMessage, {
+  images: listOf(shaped(FIELDS.SDKImage))
+});
+var copySendOptions = shaped(
+  namesOf(OPTIONS.SendOptions),
+  {
+    model: copyModel,
+    mcpServers: servers,
+    local: shaped(namesOf(OPTIONS.LocalSendOptions), IN_LOCAL)
+  }
+);
+var copyAgentOptions = shaped(namesOf(OPTIONS.AgentOptions), {
+  tools: json,
+  disallowedTools: json,
+  mcpServers: servers,
+  local: shaped(namesOf(OPTIONS.LocalAgentOptions), IN_LOCAL)
+});
+var flatSendOptions = shaped(
+  namesOf(OPTIONS.SendOptions),
+  { local: shaped(namesOf(OPTIONS.LocalSendOptions)) }
+);
+var flatTool = shaped(FIELDS.SDKCustomTool);
+
+// attach/in_flight/tools.ts
+function watchedTools(tools2, inFlight) {
+  const watched = (name) => {
+    const tool = Reflect.get(tools2, name);
+    return typeof (tool == null ? void 0 : tool.execute) === "function" ? watchedTool(String(name), tool, inFlight) : tool;
+  };
+  return new Proxy(
+    {},
+    {
+      get: (_, name) => watched(name),
+      has: (_, name) => name in tools2,
+      ownKeys: () => Object.keys(tools2),
+      getOwnPropertyDescriptor: (_, name) => Object.hasOwn(tools2, name) ? { value: watched(name), enumerable: true, configurable: true } : void 0
+    }
+  );
+}
+function watchedTool(name, tool, inFlight) {
+  return {
+    ...flatTool(tool),
+    async execute(args, context) {
+      if (inFlight.refusesTools) throw new Error("This run has been replaced by another.");
+      const end = inFlight.begin({ kind: "tool", name, callId: context == null ? void 0 : context.toolCallId });
+      try {
+        const result = await tool.execute(args, context);
+        end(result ?? "");
+        return result;
+      } catch (error) {
+        end(`It failed: ${error instanceof Error ? error.message : error}`);
+        throw error;
+      }
+    }
+  };
 }
 
-// ---------------------------------------------------------------------------------------------
-// A chain: one run for the program, over the real ones that resends link
-
-/** Those that are not over, by the id of their latest real run. @type {Map<string, Chain>} */
-const liveChains = new Map();
-/** Those that the store alone would misreport, by the id that the program has. @type {Map<string, Chain>} */
-const alteredChains = new Map();
-const ENDINGS = ["FINISHED", "ERROR", "CANCELLED", "EXPIRED"];
-
-/** One real run of a chain. */
-class Leg {
-  /** @param {Run} run */
-  constructor(run) {
-    this.run = run;
-    /** We cancelled it, and a resend is to follow. */
-    this.isInterrupted = false;
-    /** @type {(wasResent: boolean) => void} */
-    this.decide = () => {};
-    /** @type {Promise<boolean>} */
-    this.wasResent = new Promise((resolve) => (this.decide = resolve));
+// attach/jobs/try.ts
+var Try = class {
+  /** `pulse` is called for all that the run does, including what its store does not show. */
+  constructor(pulse) {
+    this.pulse = pulse;
+    this.inFlight = new InFlight();
   }
-}
-
-class Chain {
-  /** @param {AttachedAgent} agent @param {Prompt} prompt @param {SendOptions} options */
-  constructor(agent, prompt, options) {
-    this.agent = agent;
-    this.prompt = prompt;
-    this.options = options;
-    /** @type {Leg[]} */
-    this.legs = [];
-    /** As the program sees it. @type {RunStatus} */
-    this.status = "running";
-    /** @type {Set<(status: RunStatus) => void>} */
-    this.listeners = new Set();
-    /** Set while an ending is held back. @type {AbortController | undefined} */
-    this.hold = undefined;
-    /** Set while a resend is starting. @type {Promise<unknown> | undefined} */
-    this.resending = undefined;
-    this.pulses = 0;
-    this.activeAt = 0;
-    /** @type {DiskRecord | undefined} */
-    this.record = undefined;
-  }
-
-  get leg() {
-    return this.legs[this.legs.length - 1];
-  }
-
-  get state() {
-    if (this.status === "running") return this.hold ? "held" : "running";
-    return "passed_on";
-  }
-
-  /** The program's options for a send, with our ears added. @returns {SendOptions} */
-  listening() {
-    const { onDelta, local } = this.options;
-    const onState =
-      local?.onConnectionStateChange ?? this.agent.options.local?.onConnectionStateChange;
-    const pulse = () => {
-      this.pulses++;
-      this.activeAt = Date.now();
-    };
+  pulse;
+  inFlight;
+  /** When it last saved a checkpoint, in milliseconds since the epoch. */
+  checkpointAt;
+  /** The latest update of each, by its id. */
+  openCalls = /* @__PURE__ */ new Map();
+  onDelta;
+  listen = (options) => {
+    const { inFlight } = this;
+    const { customTools, onConnectionStateChange } = options.local ?? {};
+    const onStep = inFlight.watchedCallback("onStep", options.onStep);
+    this.onDelta = inFlight.watchedCallback("onDelta", options.onDelta);
     return {
-      ...this.options,
+      ...options,
+      onStep,
       onDelta: (delta) => {
-        // A server that an agent left in the background may print for ever.
-        if (delta?.update?.type !== "shell-output-delta") pulse();
-        return onDelta?.(delta);
+        var _a;
+        quietly(() => this.note(delta.update));
+        return (_a = this.onDelta) == null ? void 0 : _a.call(this, delta);
       },
       local: {
-        ...local,
+        ...options.local,
+        customTools: customTools && watchedTools(customTools, inFlight),
         onConnectionStateChange: (state) => {
-          pulse();
-          onState?.(state);
-        },
-      },
+          this.pulse();
+          return onConnectionStateChange == null ? void 0 : onConnectionStateChange(state);
+        }
+      }
     };
+  };
+  note(update) {
+    if (update.type !== "shell-output-delta") this.pulse();
+    if (update.type === "tool-call-started" || update.type === "partial-tool-call") {
+      this.openCalls.set(update.callId, update);
+      this.inFlight.callOpened(update.callId, update.toolCall);
+    } else if (update.type === "tool-call-completed") {
+      this.openCalls.delete(update.callId);
+      this.inFlight.callClosed(update.callId, update.toolCall);
+    }
   }
+  /** Tells the program's `onDelta` that the calls which the run left open will not come back. */
+  closeOpenCalls() {
+    for (const open of this.openCalls.values()) {
+      const toolCall = { ...open.toolCall, result: CUT_SHORT };
+      const update = { ...open, type: "tool-call-completed", toolCall };
+      Promise.resolve(quietly(() => {
+        var _a;
+        return (_a = this.onDelta) == null ? void 0 : _a.call(this, { update });
+      })).catch(() => {
+      });
+    }
+    this.openCalls.clear();
+  }
+};
 
-  /** Returns whether the run is recorded, and so can be acted on. @param {Run} run */
+// attach/jobs/job.ts
+var RESEND_STARTS_WITHIN = 600 * SECOND;
+var Job = class {
+  constructor(agent, request) {
+    this.agent = agent;
+    this.request = request;
+  }
+  agent;
+  request;
+  state = "starting";
+  story = new Story(this);
+  /** The real run of each try that has started. */
+  runs = [];
+  tries = [];
+  /** Grows with all that the job does, so that watchdogd can tell whether it has woken up. */
+  activity = { pulses: 0, at: 0 };
+  /** Set while a resend is starting, even if the job has ended meanwhile. */
+  resendStarting;
+  givenUp;
+  record;
+  asking;
+  /** What the program has told the model since the last checkpoint. */
+  steers = [];
+  get run() {
+    return this.runs[this.runs.length - 1];
+  }
+  get latestTry() {
+    return this.tries[this.tries.length - 1];
+  }
+  get isWaiting() {
+    return this.state === "waiting" || this.state === "resending";
+  }
+  /** When its latest run last saved one, in seconds since the epoch. */
+  get checkpointAt() {
+    return this.latestTry.checkpointAt && this.latestTry.checkpointAt / SECOND;
+  }
+  get workInFlight() {
+    return this.tries.flatMap((each) => each.inFlight.work);
+  }
+  newTry() {
+    const { activity } = this;
+    return new Try(() => {
+      activity.pulses++;
+      activity.at = Date.now();
+    });
+  }
+  sendFirst() {
+    const first = this.tries[0] = this.newTry();
+    return first.inFlight.during(() => this.request.first(first.listen));
+  }
+  /** Returns whether the run is recorded, and so can be acted on. */
   begin(run) {
-    const request = describeRequest(this.agent.options, this.prompt, this.options);
-    this.record = this.agent.newRecord(request);
-    if (!this.record.save({ state: "running", runs: [run.id] })) return false;
-    this.follow(run);
+    if (!hasMethods(run, ["stream", "wait", "cancel", "onDidChangeStatus"])) {
+      throw new Error("they lack methods that we need");
+    }
+    this.record = new DiskRecord(this.agent, this.request.describe(this.agent.unrecorded));
+    if (this.agent.isClosed) this.givenUp = "closed";
+    return this.follow(run);
+  }
+  follow(run) {
+    this.runs.push(run);
+    this.story.chapters.push(new Chapter(run.id));
+    this.state = "running";
+    if (!this.save() && this.runs.length === 1) return false;
+    register(this, run.id);
+    const stopListening = run.onDidChangeStatus((status) => {
+      if (status !== "running") stopListening();
+      if (run === this.run) this.runEnded(status);
+    });
+    this.runEnded(run.status);
     return true;
   }
-
-  /** @param {Run} run */
-  follow(run) {
-    const leg = new Leg(run);
-    this.legs.push(leg);
-    liveChains.set(run.id, this);
-    run.onDidChangeStatus((status) => this.legEnded(leg, status));
-    this.legEnded(leg, run.status);
-  }
-
   save() {
-    return this.record?.save({ state: this.state, runs: this.legs.map((leg) => leg.run.id) });
+    const running = this.isWaiting ? "held" : "running";
+    return this.record.save({
+      state: this.state === "ended" ? "passed_on" : running,
+      runs: this.runs.map((run) => run.id),
+      given_up: this.givenUp,
+      checkpoint_at: this.checkpointAt
+    });
   }
-
-  /** @param {Leg} leg @param {RunStatus} status */
-  legEnded(leg, status) {
-    if (status === "running" || leg !== this.leg || this.state !== "running") return;
-    const mayBeResent = status === "error" || leg.isInterrupted;
-    if (!mayBeResent || this.agent.isClosed) return this.end(status);
-    this.hold = new AbortController();
-    remember(alteredChains, this.legs[0].run.id, this);
-    if (this.save()) void this.holdBack(leg, this.hold.signal);
+  noteCheckpoint() {
+    this.latestTry.checkpointAt = Date.now();
+    this.steers = [];
+  }
+  runEnded(status) {
+    if (status === "running" || this.state !== "running") return;
+    const { wasInterrupted } = this.story.latest;
+    if (wasInterrupted && this.givenUp === "closed") return this.giveUp("the agent was closed");
+    if (this.givenUp || !(wasInterrupted || status === "error")) return this.end(status);
+    this.state = "waiting";
+    if (this.save()) void this.waitForResend();
     else this.end(status);
   }
-
-  /** @param {Leg} leg @param {AbortSignal} signal */
-  async holdBack(leg, signal) {
-    const question = { agent: leg.run.agentId, run: leg.run.id };
-    const wasHeard = await askWatchdogs(question, signal);
-    await this.resending;
-    if (leg !== this.leg || this.status !== "running") return;
-    if (!wasHeard && this.legs.length === 1) alteredChains.delete(leg.run.id);
-    this.end(leg.run.status);
+  async waitForResend() {
+    const [run, chapter] = [this.run, this.story.latest];
+    this.asking = new AbortController();
+    const { refusal } = await askWatchdogs(
+      { agent: this.agent.id, run: run.id },
+      {
+        signal: this.asking.signal,
+        isOwedAnAnswer: chapter.wasInterrupted,
+        onWait: (until, why) => this.tell(waitingNotice(until, why))
+      }
+    );
+    await this.resendStarting;
+    if (run === this.run && this.isWaiting) this.giveUp(refusal ?? "it is no longer running");
   }
-
-  /** Gives the program its ending. @param {RunStatus} status */
+  tell(notice) {
+    if (!this.isWaiting || this.story.latest.notices.includes(notice)) return;
+    this.closeOpenCalls();
+    this.story.latest.tell(notice);
+  }
+  closeOpenCalls() {
+    this.request.inContext(() => this.latestTry.closeOpenCalls());
+  }
+  /** An error that watchdogd has done nothing about reaches the program just as it would have. */
+  giveUp(why, status = this.run.status) {
+    const { story } = this;
+    if (this.state === "ended") return;
+    if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
+      story.gaveUp = gaveUpNotice(why);
+      this.closeOpenCalls();
+      if (status === "error") story.latest.tell(story.gaveUp);
+    }
+    this.end(status);
+  }
   end(status) {
-    if (this.status !== "running") return;
-    this.status = status;
-    this.hold?.abort();
-    liveChains.delete(this.leg.run.id);
-    // The record of a run that watchdogd might still resend says that it must not.
-    if (this.leg.isInterrupted || this.leg.run.status === "error") this.save();
-    else this.record?.remove();
-    this.leg.decide(false);
-    for (const listener of this.listeners) listener(status);
+    var _a;
+    if (this.state === "ended") return;
+    this.state = "ended";
+    (_a = this.asking) == null ? void 0 : _a.abort();
+    if (status === "finished") this.record.remove();
+    else if (this.save()) this.record.keepUntilNextSend();
+    void this.letGoOnceStored();
+    this.story.end(status);
   }
-
-  /** The program has done something that rules a resend out. @param {RunStatus} [status] */
-  letGo(status) {
-    if (this.state !== "held") return;
-    this.end(status ?? this.leg.run.status);
+  async letGoOnceStored() {
+    await this.run.wait().catch(() => {
+    });
+    await this.resendStarting;
+    const { story } = this;
+    unregister(this, this.runs.length === 1 && story.status === this.run.status && !story.gaveUp);
+    story.job = void 0;
+    for (const each of this.tries) each.inFlight.forget();
   }
-
-  /** For good, whether the program or watchdogd asks. */
+  // What the program can do.
+  /** It has closed the agent. The run goes on, as it does in the bare SDK, but is never resent. */
+  close() {
+    if (this.givenUp || this.state === "ended") return;
+    this.givenUp = "closed";
+    if (this.isWaiting) this.end(this.run.status);
+    else this.save();
+  }
+  /** It is about to send on the agent again. */
+  giveWay() {
+    if (this.isWaiting) this.end(this.run.status);
+  }
   async cancel() {
-    this.letGo("cancelled");
-    await this.leg.run.cancel();
+    if (this.state === "ended") return;
+    const wasRunning = this.run.status === "running";
+    this.givenUp = "cancelled";
+    const cancelling = this.run.cancel();
+    this.end("cancelled");
+    await cancelling;
+    if (wasRunning) this.record.remove();
   }
-
-  async interrupt() {
-    const { leg } = this;
-    leg.isInterrupted = true;
-    // With its store locked, the SDK throws although the run has stopped. It writes again later.
-    await leg.run.cancel().catch((error) => {
-      if (leg.run.status !== "cancelled") throw error;
+  async steer(text) {
+    const answer2 = await this.run.steer(text);
+    if (answer2 === "complete_delivered") this.steers.push(text);
+    return answer2;
+  }
+  // What watchdogd can order.
+  /** Stops the run. With no `why` the job then waits for its resend, and otherwise it is over. */
+  async interrupt(why) {
+    const { run } = this;
+    this.story.latest.wasInterrupted ||= run.status === "running";
+    const cancelling = run.cancel();
+    if (why) this.giveUp(why, "cancelled");
+    await cancelling.catch((error) => {
+      if (run.status !== "cancelled") throw error;
     });
   }
-
-  /** Returns the new run, or nothing if the chain ended first. @param {string} text @param {boolean} repeat */
+  /** Returns the new run, or nothing if the job ended first. */
   async resend(text, repeat) {
-    const old = this.leg;
-    // Until then the SDK may still write to the agent for the old run.
-    await within(old.run.wait(), PATIENCE);
-    if (this.status !== "running") return undefined;
-    const request = typeof this.prompt === "string" ? { text: this.prompt } : this.prompt;
-    const prompt = repeat
-      ? { ...request, text: `${text}\n\nThe request was:\n\n${request.text}` }
-      : text;
-    // A repeated key would fetch the old run, and `force` could expire a healthy one.
-    const { idempotencyKey, local, ...options } = this.listening();
-    const run = await this.agent.realSend(prompt, {
-      ...options,
-      local: { ...local, force: false },
+    this.state = "resending";
+    const starting = this.sendAgain(text, repeat);
+    this.resendStarting = within(starting, RESEND_STARTS_WITHIN).then(() => {
+      this.resendStarting = void 0;
+      if (this.state === "resending") this.giveUp("the resend did not start");
     });
-    if (this.status !== "running") {
+    return starting;
+  }
+  async sendAgain(text, repeat) {
+    var _a;
+    await within(this.run.wait(), PATIENCE);
+    if (!this.isWaiting) return void 0;
+    this.closeOpenCalls();
+    this.latestTry.inFlight.refuseTools();
+    const next = this.newTry();
+    const said = this.steers.map((steer) => `
+
+While it ran, the user added:
+
+${steer}`);
+    let run;
+    try {
+      run = await this.request.inContext(
+        () => next.inFlight.during(() => this.request.again(next.listen, text + said.join(""), repeat))
+      );
+    } catch (error) {
+      if (this.isWaiting) this.state = "waiting";
+      throw error;
+    }
+    if (!this.isWaiting) {
+      next.inFlight.refuseTools();
       await run.cancel();
       return run;
     }
-    this.hold?.abort();
-    this.hold = undefined;
-    liveChains.delete(old.run.id);
-    this.record?.save({ state: "running", runs: [...this.legs.map((leg) => leg.run.id), run.id] });
+    const old = this.story.latest;
+    (_a = this.asking) == null ? void 0 : _a.abort();
+    this.tries.push(next);
     this.follow(run);
-    old.decide(true);
+    old.close("resent");
     return run;
   }
+};
 
-  /** Whether `leg` turns out to be resent. @param {Leg} leg */
-  fateOf(leg) {
-    leg.run.wait().then(
-      (result) => this.legEnded(leg, result.status),
-      () => this.legEnded(leg, "error"),
-    );
-    return leg.wasResent;
-  }
+// attach/jobs/request.ts
+var import_node_async_hooks2 = require("node:async_hooks");
 
-  async lastLeg() {
-    for (let leg = this.leg; await this.fateOf(leg); ) leg = this.leg;
-    return this.leg;
-  }
+// attach/protocol/describe.ts
+var import_node_path2 = __toESM(require("node:path"));
+function unrecordedOfAgent(given, isResumed) {
+  const hasNewSubagents = isResumed && Object.keys(given.agents ?? {}).length > 0;
+  return [...beyondWatchdogd(given, OPTIONS.AgentOptions), ...hasNewSubagents ? ["agents"] : []];
+}
+function describeSend(agent, prompt, send, agentsUnrecorded) {
+  var _a, _b, _c, _d, _e, _f, _g, _h;
+  const keys = apiKeys(agent.apiKey);
+  const servers2 = Object.entries(send.mcpServers ?? agent.mcpServers ?? {});
+  const unrecorded = [
+    ...agentsUnrecorded,
+    ...beyondWatchdogd(agent.local, OPTIONS.LocalAgentOptions, "local."),
+    ...beyondWatchdogd(
+      (_a = agent.local) == null ? void 0 : _a.sandboxOptions,
+      OPTIONS.SandboxOptions,
+      "local.sandboxOptions."
+    ),
+    ...beyondWatchdogd(send, OPTIONS.SendOptions),
+    ...beyondWatchdogd(send.local, OPTIONS.LocalSendOptions, "local.")
+  ];
+  return {
+    request: withoutKeys(typeof prompt === "string" ? prompt : prompt.text, keys),
+    has_images: typeof prompt !== "string" && Boolean((_b = prompt.images) == null ? void 0 : _b.length),
+    tools: agent.tools,
+    disallowed_tools: agent.disallowedTools,
+    mode: send.mode,
+    sandbox: (_d = (_c = agent.local) == null ? void 0 : _c.sandboxOptions) == null ? void 0 : _d.enabled,
+    auto_review: (_e = agent.local) == null ? void 0 : _e.autoReview,
+    dirs: (_g = (_f = agent.local) == null ? void 0 : _f.dirs) == null ? void 0 : _g.map((folder) => import_node_path2.default.resolve(folder)),
+    setting_sources: (_h = agent.local) == null ? void 0 : _h.settingSources,
+    mcp_servers: Object.fromEntries(
+      servers2.map(([name, server2]) => [name, hasSecrets(server2, keys) ? null : server2])
+    ),
+    unrecorded: [...new Set(unrecorded)]
+  };
+}
+function beyondWatchdogd(options, classes, prefix = "") {
+  const { recorded = [], stored = [], harmless = [] } = classes;
+  const known = [...recorded, ...stored, ...harmless];
+  return Object.entries(options ?? {}).flatMap(([name, value]) => {
+    const isUnset = value == null || name === "customTools" && !Object.keys(value).length;
+    return isUnset || known.includes(name) ? [] : [prefix + name];
+  });
+}
+function hasSecrets(server2, keys) {
+  const isFilled = ["headers", "env", "auth"].some(
+    (name) => Object.keys(server2[name] ?? {}).length
+  );
+  const text = JSON.stringify(server2);
+  return isFilled || /[?@]/.test(server2.url ?? "") || keys.some((key) => text.includes(key));
+}
 
-  get usage() {
-    const used = this.legs.flatMap((leg) => leg.run.usage ?? []);
-    /** @type {Json} */
-    const sum = {};
-    for (const [name, tokens] of used.flatMap((each) => Object.entries(each))) {
-      sum[name] = typeof tokens === "number" ? (sum[name] ?? 0) + tokens : tokens;
-    }
-    return used.length ? /** @type {Run["usage"]} */ (sum) : undefined;
-  }
+// attach/jobs/request.ts
+function sendRequest(send, prompt, options, agent, defaults) {
+  const [given, keptPrompt, keptAgent] = [
+    flatSendOptions(options),
+    copyPrompt(prompt),
+    copyAgentOptions(agent)
+  ];
+  const { idempotencyKey, ...kept } = copySendOptions(given);
+  kept.local = { ...kept.local, force: false };
+  kept.model ??= copyModel(defaults.model);
+  kept.mode ??= defaults.mode;
+  return {
+    first: (listen2) => send(prompt, listen2(withAgentsCallbacks(given, agent))),
+    async again(listen2, text, repeat) {
+      const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
+      const repeated = { ...request, text: `${text}
 
-  get durationMs() {
-    if (this.status === "running" || this.leg.run.durationMs === undefined) return undefined;
-    return this.legs.reduce((sum, leg) => sum + (leg.run.durationMs ?? 0), 0);
-  }
+The request was:
 
-  /** @returns {Promise<RunResult>} */
-  async wait() {
-    const result = { ...(await (await this.lastLeg()).run.wait()), id: this.legs[0].run.id };
-    if (this.status === "cancelled") {
-      result.status = "cancelled";
-      delete result.error;
-    }
-    if (this.legs.length === 1) return result;
-    return { ...result, usage: this.usage, durationMs: this.durationMs };
-  }
-
-  async conversation() {
-    await this.lastLeg();
-    return (await Promise.all(this.legs.map((leg) => leg.run.conversation()))).flat();
-  }
-
-  /**
-   * It reads the real streams only as it is read itself, so nothing piles up here.
-   * @param {(run: Run) => Promise<Run> | Run} source
-   * @returns {AsyncGenerator<Message, void>}
-   */
-  async *stream(source) {
-    const id = this.legs[0].run.id;
-    for (const leg of this.legs) {
-      let news = leg.run.id === id ? "" : `watchdogd resent the run, as ${leg.run.id}.`;
-      for await (let message of (await source(leg.run)).stream()) {
-        if (message.type === "status") {
-          const isWell = message.status === "FINISHED" && !leg.isInterrupted;
-          if (ENDINGS.includes(message.status) && !isWell) {
-            if (await this.fateOf(leg)) continue;
-            if (this.status === "cancelled" && message.status === "ERROR") {
-              message = { ...message, status: "CANCELLED", message: undefined };
-            }
-          } else if (news && !isWell) {
-            message = { ...message, message: news };
-            news = "";
-          }
-        }
-        yield leg.run.id === id ? message : { ...message, run_id: id };
+${request.text}` };
+      const { local } = agent;
+      agent.local = keptAgent.local;
+      try {
+        return await send(repeat ? repeated : text, listen2(withAgentsCallbacks(kept, keptAgent)));
+      } finally {
+        agent.local = local;
       }
-      // A resend adds a leg, which this loop then comes to.
-      if (!(await this.fateOf(leg))) return;
-    }
-  }
+    },
+    inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
+    describe: (agentsUnrecorded) => describeSend(keptAgent, keptPrompt, kept, agentsUnrecorded)
+  };
+}
+function withAgentsCallbacks(options, agent) {
+  var _a, _b;
+  const local = { ...options.local };
+  local.customTools ??= (_a = agent.local) == null ? void 0 : _a.customTools;
+  local.onConnectionStateChange ??= (_b = agent.local) == null ? void 0 : _b.onConnectionStateChange;
+  return { ...options, local };
+}
+function summaryRequest(summarize) {
+  return {
+    first: () => summarize(),
+    again: () => summarize(),
+    inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
+    describe: () => ({ unrecorded: ["the request for a summary"] })
+  };
+}
 
-  /** What the program holds. @param {(run: Run) => Promise<Run> | Run} [source] @returns {Run} */
-  handle(source = (run) => run) {
-    const chain = this;
-    const first = this.legs[0].run;
-    /** @type {Partial<Run>} */
-    const own = {
-      id: first.id,
-      createdAt: first.createdAt,
-      stream: () => chain.stream(source),
-      wait: () => chain.wait(),
-      cancel: () => chain.cancel(),
-      conversation: () => chain.conversation(),
-      onDidChangeStatus(listener) {
-        chain.listeners.add(listener);
-        return () => chain.listeners.delete(listener);
-      },
-      get status() {
-        return chain.status;
-      },
-      get error() {
-        return chain.status === "error" ? chain.leg.run.error : undefined;
-      },
-      get usage() {
-        return chain.usage;
-      },
-      get durationMs() {
-        return chain.durationMs;
-      },
+// attach/sdk/bridge.ts
+var import_node_diagnostics_channel = require("node:diagnostics_channel");
+var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
+var server;
+function onClientClosed(hear) {
+  (0, import_node_diagnostics_channel.subscribe)("http.server.response.finish", (message) => {
+    var _a;
+    const { request, response, server: answering } = message;
+    if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
+    server = answering;
+    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear);
+  });
+}
+function isBridgeShuttingDown() {
+  return (server == null ? void 0 : server.listening) === false;
+}
+
+// attach/jobs/stream.ts
+async function* streamOf(story, from, runAt) {
+  const run_id = story.chapters[from].runId;
+  for (let index = from; index < story.chapters.length; index++) {
+    const [chapter, run] = [story.chapters[index], await runAt(index)];
+    const open = new OpenCalls();
+    const running = {
+      type: "status",
+      agent_id: run.agentId,
+      run_id,
+      status: "RUNNING"
     };
-    return new Proxy(first, {
-      get(_, name) {
-        if (Object.hasOwn(own, name)) return Reflect.get(own, name);
-        const value = Reflect.get(chain.leg.run, name);
-        return typeof value === "function" && name !== "constructor"
-          ? value.bind(chain.leg.run)
-          : value;
-      },
-      set: (_, name, value) => Reflect.set(own, name, value),
-    });
+    let news = index > from ? resentNotice(run.id) : void 0;
+    let hasStopped = false;
+    for await (let message of run.stream()) {
+      if (index > from) message = { ...message, run_id };
+      if (message.type !== "status") {
+        open.note(message);
+      } else if (stopsShort(message, chapter) && !hasStopped) {
+        hasStopped = true;
+        yield* aftermath(story, chapter, open, running);
+        if (chapter.sequel === "resent") break;
+        message = asTheJobEnded(message, story);
+      } else if (news && message.status === "RUNNING") {
+        [message, news] = [{ ...message, message: news }, void 0];
+      }
+      yield message;
+    }
+    if (!hasStopped) yield* aftermath(story, chapter, open, running);
+  }
+}
+function stopsShort({ status }, chapter) {
+  if (status === "FINISHED") return chapter.wasInterrupted;
+  return ["ERROR", "CANCELLED", "EXPIRED"].includes(status);
+}
+async function* aftermath(story, chapter, open, running) {
+  for (let told = 0; told < chapter.notices.length || chapter.sequel === "unknown"; ) {
+    if (told === chapter.notices.length) {
+      await chapter.changed();
+      continue;
+    }
+    yield* open.closed();
+    yield { ...running, message: chapter.notices[told++] };
+  }
+  if (chapter.sequel === "resent" || story.gaveUp) yield* open.closed();
+}
+function asTheJobEnded(ending, story) {
+  if (story.status !== "cancelled") return ending;
+  const { message, ...rest } = ending;
+  if (story.gaveUp) return { ...rest, status: "CANCELLED", message: story.gaveUp };
+  return ending.status === "ERROR" ? { ...rest, status: "CANCELLED" } : ending;
+}
+var OpenCalls = class {
+  byId = /* @__PURE__ */ new Map();
+  note(message) {
+    if (message.type !== "tool_call" && message.type !== "summary") return;
+    const id = message.type === "tool_call" ? message.call_id : "";
+    if (message.status !== "running") this.byId.delete(id);
+    else if (message.type === "summary") this.byId.set(id, { ...message, status: "error" });
+    else this.byId.set(id, { ...message, status: "error", result: CUT_SHORT });
+  }
+  /** A last message for each, once. */
+  closed() {
+    const closings = [...this.byId.values()];
+    this.byId.clear();
+    return closings;
+  }
+};
+function sharedAmongReaders(stream) {
+  return async function* () {
+    for (let next = await stream.next(); !next.done; next = await stream.next()) yield next.value;
+  };
+}
+
+// attach/sdk/handles.ts
+var GAVE_UP_CODE = "watchdogd_gave_up";
+function ownHandle(story, runs2) {
+  const stream = sharedAmongReaders(streamOf(story, 0, (index) => runs2[index]));
+  return handleOf({ story, runs: runs2, from: 0, stream });
+}
+function lookedUpHandle(story, runs2, from, stored) {
+  const stream = () => streamOf(story, from, (index) => stored(story.chapters[index].runId));
+  return handleOf({ story, runs: runs2, from, stream });
+}
+function listedHandle(listed, job) {
+  let shown = listed.status === "running" ? job : listed;
+  const following = ["stream", "wait", "cancel", "conversation", "onDidChangeStatus"];
+  return new Proxy(listed, {
+    get(_, name) {
+      if (!following.includes(name)) return boundMember(shown, name);
+      return (...given) => {
+        shown = job;
+        return Reflect.get(job, name)(...given);
+      };
+    }
+  });
+}
+function handleOf(view) {
+  const { story, runs: runs2, from } = view;
+  const latest = () => runs2[runs2.length - 1];
+  const own = {
+    id: runs2[from].id,
+    createdAt: runs2[from].createdAt,
+    stream: view.stream,
+    wait: () => resultOf(view),
+    cancel: async () => {
+      var _a;
+      return (_a = story.job) == null ? void 0 : _a.cancel();
+    },
+    async conversation() {
+      await story.ended;
+      return (await Promise.all(runs2.slice(from).map((run) => run.conversation()))).flat();
+    },
+    onDidChangeStatus: (listener) => story.listen(listener),
+    get steer() {
+      if (!latest().steer) return void 0;
+      return (text) => {
+        var _a;
+        return ((_a = story.job) == null ? void 0 : _a.steer(text)) ?? latest().steer(text);
+      };
+    },
+    get status() {
+      return story.status;
+    },
+    get error() {
+      return errorOf(story, latest());
+    },
+    get usage() {
+      return usageOf(runs2.slice(from));
+    },
+    get durationMs() {
+      return story.status === "running" ? void 0 : durationOf(runs2.slice(from));
+    }
+  };
+  return new Proxy(runs2[from], {
+    get: (_, name) => Object.hasOwn(own, name) ? Reflect.get(own, name) : boundMember(latest(), name),
+    set: (_, name, value) => Reflect.set(own, name, value)
+  });
+}
+function boundMember(run, name) {
+  const value = Reflect.get(run, name);
+  return typeof value === "function" && name !== "constructor" ? value.bind(run) : value;
+}
+async function resultOf({ story, runs: runs2, from }) {
+  await story.ended;
+  const [tries, last] = [runs2.slice(from), runs2[runs2.length - 1]];
+  const result = { ...await last.wait(), id: tries[0].id };
+  if (story.status === "cancelled") {
+    result.status = "cancelled";
+    delete result.error;
+    if (story.gaveUp) result.error = errorOf(story, last);
+  }
+  if (tries.length === 1) return result;
+  return { ...result, usage: usageOf(tries), durationMs: durationOf(tries) };
+}
+function errorOf(story, last) {
+  if (story.status === "error") return last.error;
+  return story.gaveUp ? { code: GAVE_UP_CODE, message: story.gaveUp } : void 0;
+}
+function usageOf(runs2) {
+  const used = runs2.flatMap((run) => run.usage ?? []);
+  const sum = {};
+  for (const [name, tokens] of used.flatMap((each) => Object.entries(each))) {
+    sum[name] = typeof tokens === "number" ? (sum[name] ?? 0) + tokens : tokens;
+  }
+  return used.length ? sum : void 0;
+}
+function durationOf(runs2) {
+  if (runs2[runs2.length - 1].durationMs === void 0) return void 0;
+  return runs2.reduce((sum, run) => sum + (run.durationMs ?? 0), 0);
+}
+
+// attach/sdk/internals.ts
+var import_node_path3 = __toESM(require("node:path"));
+var storeOf = (agent) => {
+  var _a;
+  return (_a = agent.platform) == null ? void 0 : _a.store;
+};
+function optionsOf(agent, given) {
+  return agent.options ?? { ...given };
+}
+function storePath(sdk, agent, options) {
+  var _a, _b, _c;
+  if (options.cloud || agent.agentId.startsWith("bc-")) return void 0;
+  const store = ((_a = options.local) == null ? void 0 : _a.store) ?? ((_b = storeOf(agent)) == null ? void 0 : _b.localStore) ?? {
+    stateRoot: sdk.getDefaultSdkStateRoot(((_c = options.local) == null ? void 0 : _c.cwd) ?? process.cwd())
+  };
+  if (store.stateRoot) return import_node_path3.default.resolve(store.stateRoot, "index.db");
+  return store.rootDir ? import_node_path3.default.resolve(store.rootDir) : void 0;
+}
+var heardStores = /* @__PURE__ */ new WeakSet();
+function onCheckpoint(agent, hear) {
+  const store = storeOf(agent);
+  if (!store || !hasMethods(store, ["patchCheckpoint"]) || heardStores.has(store)) return;
+  heardStores.add(store);
+  const real = store.patchCheckpoint;
+  replaceMethod(store, "patchCheckpoint", async (agentId, ...rest) => {
+    const saved = await real.call(store, agentId, ...rest);
+    hear(agentId);
+    return saved;
+  });
+}
+async function mayHaveUnfinishedRun(agent) {
+  try {
+    let page = await storeOf(agent).listRuns(agent.agentId, { limit: 1e3 });
+    while (page.nextCursor) {
+      page = await storeOf(agent).listRuns(agent.agentId, {
+        limit: 1e3,
+        cursor: page.nextCursor
+      });
+    }
+    return !["FINISHED", "QUEUED"].includes(page.items.at(-1).status);
+  } catch {
+    return true;
   }
 }
 
-// ---------------------------------------------------------------------------------------------
-// An agent
-
-/** Those that were resumed, and have not sent yet, by id. @type {Map<string, AttachedAgent>} */
-const resumedAgents = new Map();
-
-class AttachedAgent {
-  /** @param {Sdk} sdk @param {SdkAgent} agent @param {Partial<AgentOptions>} options @param {string} store */
-  constructor(sdk, agent, options, store) {
-    this.sdk = sdk;
-    this.id = agent.agentId;
+// attach/sdk/agent.ts
+async function attachAgent(sdk, real, given, isResumed) {
+  const options = optionsOf(real, given);
+  const store = storePath(sdk, real, options);
+  if (!store) return;
+  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  onCheckpoint(real, noteCheckpoint);
+  if (!isResumed) return;
+  agent.resumption = new Resumption(sdk, agent);
+  const isOurOwn = jobsOf(agent.id).length > 0 || hasEndedJob(agent.id);
+  if (!isOurOwn && await mayHaveUnfinishedRun(real)) agent.resumption.announce();
+}
+function noteCheckpoint(agentId) {
+  var _a;
+  (_a = jobsOf(agentId).at(-1)) == null ? void 0 : _a.noteCheckpoint();
+}
+var AttachedAgent = class {
+  constructor(real, options, store, unrecorded) {
     this.options = options;
     this.store = store;
-    this.realSend = agent.send.bind(agent);
-    this.isClosed = false;
-    /** @type {Chain | undefined} */
-    this.chain = undefined;
-    /** @type {DiskRecord | undefined} */
-    this.resumption = undefined;
-
-    replaceMethod(agent, "send", this.send.bind(this));
+    this.unrecorded = unrecorded;
+    var _a;
+    this.id = real.agentId;
+    this.usesDefaultStore = !((_a = options.local) == null ? void 0 : _a.store);
+    const send = real.send.bind(real);
+    replaceMethod(real, "send", (prompt, sending) => {
+      const defaults = { model: real.model, mode: this.hasSent ? void 0 : options.mode };
+      const request = quietly(() => sendRequest(send, prompt, sending ?? {}, options, defaults));
+      return request ? this.start(request) : send(prompt, sending);
+    });
+    if (typeof real.summarize === "function") {
+      const summarize = real.summarize.bind(real);
+      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize)));
+    }
     for (const name of ["close", Symbol.asyncDispose]) {
-      const real = Reflect.get(agent, name);
-      if (typeof real !== "function") continue;
-      replaceMethod(agent, name, () => {
-        this.close();
-        return real.call(agent);
+      const close = real[name];
+      if (typeof close !== "function") continue;
+      replaceMethod(real, name, () => {
+        quietly(() => this.close());
+        return close.call(real);
       });
     }
   }
-
-  /** @param {Json} [fields] */
-  newRecord(fields) {
-    const [cwd, mark] = [process.cwd(), process.env._WATCHDOGD_RUN];
-    return new DiskRecord({ agent: this.id, store: this.store, cwd, mark, ...fields });
-  }
-
-  /** So that watchdogd leaves to this program whatever a crash left of the agent's last run. */
-  noteResumed() {
-    this.resumption = this.newRecord();
-    if (this.resumption.save({ state: "resumed", runs: [] })) resumedAgents.set(this.id, this);
-  }
-
-  forgetResumed() {
-    this.resumption?.remove();
-    if (resumedAgents.get(this.id) === this) resumedAgents.delete(this.id);
-  }
-
+  options;
+  store;
+  unrecorded;
+  id;
+  usesDefaultStore;
+  isClosed = false;
+  /** Until a resumed agent's first send. */
+  resumption;
+  hasSent = false;
   close() {
+    var _a;
+    (_a = this.resumption) == null ? void 0 : _a.withdraw();
+    if (isBridgeShuttingDown()) return;
     this.isClosed = true;
-    this.forgetResumed();
-    this.chain?.letGo();
+    for (const job of jobsOf(this.id)) if (job.agent === this) job.close();
   }
-
-  /** @param {Prompt} prompt @param {SendOptions} [options] */
-  async send(prompt, options) {
-    this.chain?.letGo();
-    if (this.chain?.resending) await this.chain.resending;
-    const chain = new Chain(this, prompt, options ?? {});
-    const run = await this.realSend(prompt, chain.listening()).catch(async (error) => {
-      const isBlocked = resumedAgents.has(this.id) && /already has active run/.test(error?.message);
-      if (!isBlocked || !(await askWatchdogs({ agent: this.id }))) throw error;
-      return this.realSend(prompt, chain.listening());
-    });
-    this.forgetResumed();
-    this.chain?.record?.remove();
-    this.chain = undefined;
-    const methods = ["stream", "wait", "cancel", "onDidChangeStatus"];
-    if (!hasMethods(run, methods) || typeof run.id !== "string") {
-      warnOnce("the runs of this SDK are of a shape that this file does not know");
-    } else if (attempt(() => chain.begin(run))) {
-      this.chain = chain;
-      return chain.handle();
+  async start(request) {
+    var _a;
+    for (const earlier of jobsOf(this.id)) {
+      earlier.giveWay();
+      if (earlier.resendStarting) await earlier.resendStarting;
     }
-    return run;
+    const job = new Job(this, request);
+    const run = await job.sendFirst().catch((error) => this.onceFreed(job, error));
+    this.hasSent = true;
+    (_a = this.resumption) == null ? void 0 : _a.withdraw();
+    this.resumption = void 0;
+    forgetEndedJob(this.id);
+    try {
+      return job.begin(run) ? ownHandle(job.story, job.runs) : run;
+    } catch (error) {
+      warnOnce("the runs of this SDK are of a shape that this file does not know", error);
+      return run;
+    }
   }
-
-  /** Cancels a run that a dead program left on this agent. @param {string} runId */
-  async free(runId) {
-    const { cwd, store } = this.options.local ?? {};
-    const run = await this.sdk.Agent.getRun(runId, { runtime: "local", cwd, store });
-    await run.cancel();
+  /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
+  async onceFreed(job, error) {
+    const isBlocked = /already has active run/.test(error == null ? void 0 : error.message) && !jobsOf(this.id).length;
+    if (!isBlocked || !this.resumption) throw error;
+    this.resumption.announce();
+    if (!(await askWatchdogs({ agent: this.id })).wasHeard) throw error;
+    return job.sendFirst();
   }
-}
-
-/** @param {any} object @param {string[]} names */
-function hasMethods(object, names) {
-  return names.every((name) => typeof object?.[name] === "function");
-}
-
-/**
- * Nothing for a cloud agent, or for a store of the program's own making.
- * @param {Sdk} sdk @param {any} agent @param {Partial<AgentOptions>} options
- */
-function storeOf(sdk, agent, options) {
-  if (options.cloud || agent.agentId.startsWith("bc-")) return undefined;
-  const store = options.local?.store ??
-    agent.platform?.store?.localStore ?? {
-      stateRoot: sdk.getDefaultSdkStateRoot(options.local?.cwd ?? process.cwd()),
-    };
-  if (store.stateRoot) return path.resolve(store.stateRoot, "index.db");
-  return store.rootDir ? path.resolve(store.rootDir) : undefined;
-}
-
-// ---------------------------------------------------------------------------------------------
-// Orders. Each comes on a connection of its own, as one line of JSON, and gets one line back.
-
-/** By the id that watchdogd's ledger gave the order. @type {Map<number, Json>} */
-const outcomes = new Map();
-const DONE = { outcome: "done" };
-/** @param {string} reason */
-const calledOff = (reason) => ({ outcome: "called_off", reason });
-const NOT_OURS = calledOff("The run's program no longer has it in hand.");
-
-/** @type {Record<string, (order: Json) => Promise<Json>>} */
-const ORDERS = {
-  async cancel({ run, pulses, hold }) {
-    const chain = liveChains.get(run);
-    if (!chain) return NOT_OURS;
-    if (pulses !== null && pulses !== chain.pulses)
-      return calledOff("The run woke up, so it was left alone.");
-    await (hold === true ? chain.interrupt() : chain.cancel());
-    return DONE;
-  },
-
-  async resend({ run, prompt, repeat }) {
-    const chain = liveChains.get(run);
-    if (chain?.state !== "held" || chain.resending) return NOT_OURS;
-    if (typeof prompt !== "string") throw new Error("the order has no prompt");
-    const starting = chain.resend(prompt, repeat === true);
-    const tooLate = setTimeout(() => chain.letGo(), RESEND_STARTS_WITHIN).unref();
-    chain.resending = within(starting, RESEND_STARTS_WITHIN).then(
-      () => (chain.resending = undefined),
-    );
-    const resent = await starting.finally(() => clearTimeout(tooLate));
-    return resent ? { ...DONE, new_run: resent.id } : NOT_OURS;
-  },
-
-  async nudge({ run, text }) {
-    const chain = liveChains.get(run);
-    if (chain?.state !== "running") return NOT_OURS;
-    if (typeof text !== "string" || !chain.leg.run.steer) throw new Error("it cannot steer");
-    const answer = await chain.leg.run.steer(text);
-    return { ...DONE, reason: typeof answer === "string" ? answer : answer.outcome };
-  },
-
-  async free({ agent, run }) {
-    const resumed = resumedAgents.get(agent);
-    if (!resumed || liveChains.has(run))
-      return calledOff("The program no longer waits for the agent.");
-    await resumed.free(run);
-    return DONE;
-  },
 };
 
-/** @param {Json} order @returns {Promise<Json>} */
-async function answer(order) {
-  const { order: name, id, expires } = order;
-  if (name === "state") {
-    const runs = [...liveChains].map(([run, { state, pulses, activeAt, leg }]) => {
-      const orders = Object.keys(ORDERS).filter((each) => each !== "nudge" || leg.run.steer);
-      return [run, { state, pulses, active_at: activeAt / SECOND, orders }];
-    });
-    return { runs: Object.fromEntries(runs) };
-  }
-  const isKnown = name === "settle" || Object.hasOwn(ORDERS, name);
-  if (!isKnown || !Number.isInteger(id))
-    return { outcome: "failed", reason: "it does not know the order" };
-  // `settle` asks what became of an order, and makes sure that one still on its way does nothing.
-  if (!outcomes.has(id) && (name === "settle" || !(Date.now() < expires * SECOND))) {
-    remember(outcomes, id, calledOff("The order did not reach the program in time."));
-  }
-  if (!outcomes.has(id)) {
-    remember(outcomes, id, { outcome: "under_way" });
-    const failed = (/** @type {any} */ error) => ({
-      outcome: "failed",
-      reason: String(error?.message),
-    });
-    remember(outcomes, id, await ORDERS[name](order).catch(failed));
-  }
-  return outcomes.get(id) ?? NOT_OURS;
-}
-
-/** @param {Socket} socket */
-function takeOrder(socket) {
-  socket.unref().on("error", () => {});
-  readLines(socket, (order) => {
-    answer(order).then(
-      (reply) => socket.end(`${JSON.stringify({ protocol: PROTOCOL, ...reply })}\n`),
-      () => socket.destroy(),
+// attach/sdk/lookups.ts
+function wrapLookups({ Agent }) {
+  const { getRun, listRuns, cancelRun } = Agent;
+  async function jobFrom(found, where, fetched) {
+    var _a;
+    const story = storyOf(found == null ? void 0 : found.id);
+    if (!story) return void 0;
+    const stored = (id) => getRun.call(Agent, id, where);
+    const ids = story.chapters.map((chapter) => chapter.runId);
+    const hasEnded = (run) => run.status !== "running";
+    const runs2 = ((_a = story.job) == null ? void 0 : _a.runs) ?? await Promise.all(
+      ids.map((id) => fetched.find((run) => run.id === id && hasEnded(run)) ?? stored(id))
     );
-  });
+    return lookedUpHandle(story, runs2, ids.indexOf(found.id), stored);
+  }
+  async function asListed(run, where, page) {
+    var _a;
+    const job = IS_BRIDGE || ((_a = storyOf(run == null ? void 0 : run.id)) == null ? void 0 : _a.job) ? await jobFrom(run, where, page) : void 0;
+    return job ? listedHandle(run, job) : run;
+  }
+  const wrapped = {
+    async getRun(id, where) {
+      const found = await getRun.call(Agent, id, where);
+      return await jobFrom(found, where, [found]) ?? found;
+    },
+    async listRuns(agentId, where) {
+      const page = await listRuns.call(Agent, agentId, where);
+      if (!(page == null ? void 0 : page.items)) return page;
+      const items = await Promise.all(page.items.map((run) => asListed(run, where, page.items)));
+      return { ...page, items };
+    },
+    cancelRun: (id, where) => {
+      var _a, _b;
+      return ((_b = (_a = storyOf(id)) == null ? void 0 : _a.job) == null ? void 0 : _b.cancel()) ?? cancelRun.call(Agent, id, where);
+    }
+  };
+  for (const [name, method] of Object.entries(wrapped)) {
+    if (hasMethods(Agent, [name])) replaceMethod(Agent, name, method);
+  }
 }
 
-// ---------------------------------------------------------------------------------------------
-// Getting into the SDK
-
-/** Attaches the agents that this SDK makes from now on. @param {Sdk} sdk @returns {Sdk} */
-function attach(sdk) {
+// attach/sdk/attach.ts
+var HOOK = /* @__PURE__ */ Symbol.for("watchdogd.attach");
+var isProcessWatched = false;
+function attach(sdk, entry) {
   try {
     const { Agent } = sdk;
-    if (!hasMethods(Agent, ["create", "resume", "getRun"]))
+    if (!hasMethods(Agent, ["create", "resume", "getRun"])) {
       throw new Error("it has no Agent as we know it");
-    if (Reflect.has(Agent, Symbol.for(HOOK))) return sdk;
-    Object.defineProperty(Agent, Symbol.for(HOOK), { value: true });
+    }
+    if (Reflect.has(Agent, HOOK)) return sdk;
+    Object.defineProperty(Agent, HOOK, { value: true });
     wrapMakers(sdk);
     wrapLookups(sdk);
-    unrefShellTimers();
-    keepOutOfAgentsCommands();
+    wrapClosers(sdk);
+    applyWorkarounds(entry);
+    if (!isProcessWatched) watchThisProcess();
+    isProcessWatched = true;
   } catch (error) {
     warnOnce("this SDK is of a shape that this file does not know", error);
   }
   return sdk;
 }
-
-/** @param {Sdk} sdk */
 function wrapMakers(sdk) {
-  for (const name of /** @type {const} */ (["create", "resume"])) {
+  for (const name of ["create", "resume"]) {
     const real = sdk.Agent[name];
-    replaceMethod(sdk.Agent, name, async (/** @type {any[]} */ ...given) => {
+    replaceMethod(sdk.Agent, name, async (...given) => {
       const agent = await Reflect.apply(real, sdk.Agent, given);
       try {
-        const options = given[name === "create" ? 0 : 1] ?? {};
-        const store = storeOf(sdk, agent, options);
-        const attached = store ? new AttachedAgent(sdk, agent, options, store) : undefined;
-        if (name === "resume") attached?.noteResumed();
+        const isResumed = name === "resume";
+        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed);
       } catch (error) {
         warnOnce("the agents of this SDK are of a shape that this file does not know", error);
       }
@@ -834,135 +1850,41 @@ function wrapMakers(sdk) {
     });
   }
 }
-
-/** A run that is looked up by the id that the program has is the whole chain. @param {Sdk} sdk */
-function wrapLookups({ Agent }) {
-  const { getRun, listRuns, cancelRun } = Agent;
-  /** @param {Run} stored @param {any} where */
-  function asChain(stored, where) {
-    const altered = alteredChains.get(stored?.id);
-    if (altered) return altered.handle((run) => getRun.call(Agent, run.id, where));
-    if (liveChains.has(stored?.id)) {
-      const cancel = stored.cancel.bind(stored);
-      replaceMethod(stored, "cancel", () => alteredChains.get(stored.id)?.cancel() ?? cancel());
-    }
-    return stored;
-  }
-
-  /** @type {Pick<Sdk["Agent"], "getRun" | "listRuns" | "cancelRun">} */
-  const wrapped = {
-    getRun: async (id, where) => asChain(await getRun.call(Agent, id, where), where),
-    async listRuns(agentId, where) {
-      const page = await listRuns.call(Agent, agentId, where);
-      return page?.items ? { ...page, items: page.items.map((run) => asChain(run, where)) } : page;
-    },
-    cancelRun: (id, where) => alteredChains.get(id)?.cancel() ?? cancelRun.call(Agent, id, where),
-  };
-  for (const [name, method] of Object.entries(wrapped)) {
-    if (hasMethods(Agent, [name])) replaceMethod(Agent, name, method);
+function wrapClosers({ Agent }) {
+  for (const name of ["archive", "delete", "disposeLocalStores"]) {
+    const real = Agent[name];
+    if (typeof real !== "function") continue;
+    replaceMethod(Agent, name, async (...given) => {
+      const result = await Reflect.apply(real, Agent, given);
+      for (const job of liveJobs()) {
+        const isMeant = name === "disposeLocalStores" ? job.agent.usesDefaultStore : job.agent.id === given[0];
+        if (isMeant) job.close();
+      }
+      return result;
+    });
   }
 }
-
-/** Whether our caller is the SDK itself, and not a callback of the program that the SDK has called. */
-function isCalledBySdk() {
-  const frames = String(new Error().stack).split("\n").slice(1);
-  const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
-  return SDK_FILE.test(caller ?? "");
+function watchThisProcess() {
+  socketTakes(takeOrder);
+  watchProcesses();
+  watchMcpCalls();
+  const closeAll = () => liveJobs().forEach((job) => job.close());
+  if (IS_BRIDGE) onClientClosed(closeAll);
+  else process.on("exit", (status) => status === 0 && closeAll());
 }
 
-/** SDK 1.0.35 leaves a day-long timer after a background shell, which keeps the program alive. */
-function unrefShellTimers() {
-  globalThis.setTimeout = new Proxy(setTimeout, {
-    apply(real, self, given) {
-      const timer = Reflect.apply(real, self, given);
-      if (given[1] >= HOUR && isCalledBySdk()) timer?.unref?.();
-      return timer;
-    },
-  });
-}
-
-/** @param {string} nodeOptions */
-function withoutThisFile(nodeOptions) {
-  const required = /(?:^|\s+)(?:--require|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
-  return nodeOptions
-    .replace(required, (flag, file) => {
-      const named = file.startsWith('"') ? file.slice(1, -1).replace(/\\(.)/g, "$1") : file;
-      return attempt(() => fs.realpathSync(named)) === __filename ? "" : flag;
-    })
-    .trim();
-}
-
-/** The program's own children inherit this file. The commands that an agent runs do not. */
-function keepOutOfAgentsCommands() {
-  const { prototype } = require("node:child_process").ChildProcess;
-  const real = Reflect.get(prototype, "spawn");
-  /** @this {unknown} @param {{ envPairs?: string[] }} options */
-  function spawn(options) {
-    const isAgents = options?.envPairs?.includes("CURSOR_AGENT=1") && !process.env.CURSOR_AGENT;
-    if (options?.envPairs && (isAgents || isCalledBySdk())) {
-      options.envPairs = options.envPairs.flatMap((pair) => {
-        if (!pair.startsWith("NODE_OPTIONS=")) return pair;
-        const others = withoutThisFile(pair.slice("NODE_OPTIONS=".length));
-        return others ? `NODE_OPTIONS=${others}` : [];
-      });
-    }
-    return real.call(this, options);
-  }
-  replaceMethod(prototype, "spawn", spawn);
-}
-
-/**
- * The SDK's module, with a last line that hands it to us.
- * It uses nothing from outside itself, since an older Node runs it in another thread.
- * @template {{ source?: any }} T @param {string} url @param {T} loaded @returns {T}
- */
-function withHandOver(url, loaded) {
-  if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
-  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
-    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk);`;
-  return { ...loaded, source: `${Buffer.from(loaded.source)}\n${handOver}` };
-}
-
-/** @param {number} major @param {number} minor */
-function nodeIsAtLeast(major, minor) {
-  const [ownMajor, ownMinor] = process.versions.node.split(".").map(Number);
-  return ownMajor > major || (ownMajor === major && ownMinor >= minor);
-}
-
-function watchForSdk() {
-  const Module = require("node:module");
-  const compile = Reflect.get(Module.prototype, "_compile");
-  /** @this {{ exports: Sdk }} @param {any[]} given */
-  function compileAndAttach(...given) {
-    const result = compile.apply(this, given);
-    if (/@cursor[\\/]sdk[\\/]dist[\\/]cjs[\\/]index\.js$/.test(given[1])) attach(this.exports);
-    return result;
-  }
-  replaceMethod(Module.prototype, "_compile", compileAndAttach);
-
-  const { isMainThread, parentPort } = require("node:worker_threads");
-  // Before these versions, the quicker kind of hook breaks tsx and other users of the older kind.
-  if (nodeIsAtLeast(25, 2) || (nodeIsAtLeast(24, 12) && !nodeIsAtLeast(25, 0))) {
-    Module.registerHooks({ load: (url, context, next) => withHandOver(url, next(url, context)) });
-  } else if (isMainThread || parentPort) {
-    const hooks = `${withHandOver}
-      export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
-    Module.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
-  }
-}
-
+// attach/main.ts
 function start() {
-  // A bridge that watchdogd itself has started.
   if (process.env._WATCHDOGD_WORKER) {
     process.env.NODE_OPTIONS = withoutThisFile(process.env.NODE_OPTIONS ?? "");
     return;
   }
-  // The SDK does not run on an older Node.
-  if (!nodeIsAtLeast(22, 13) || Reflect.has(globalThis, Symbol.for(HOOK))) return;
-  Object.defineProperty(globalThis, Symbol.for(HOOK), { value: attach });
-  watchForSdk();
+  if (!isNodeAtLeast(22, 13) || Reflect.has(globalThis, HOOK)) return;
+  Object.defineProperty(globalThis, HOOK, { value: attach });
+  watchForSdk(attach);
 }
-
-attempt(start);
-
-module.exports = { attach };
+quietly(start);
+// Annotate the CommonJS export names for ESM import in node:
+0 && (module.exports = {
+  attach
+});

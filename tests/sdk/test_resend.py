@@ -96,7 +96,7 @@ def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
     command += "; mkdir ~/.cursor/skills; echo a >~/.cursor/skills/a; echo b >~/.cursor/projects/b"
     lab.backend.queued[program.agent_id].append(f"shell {command}")
 
-    assert scan(lab, *QUICK, *RESEND).status == 0
+    assert scan(lab, *QUICK, *RESEND, GROK_BUILD_API_KEY=f"{API_KEY}-too").status == 0
 
     assert (program.workspace / "seen").read_text() == "git\nrules\n"
     assert API_KEY not in (program.workspace / "variables").read_text()

@@ -9,7 +9,7 @@ from watchdogd.actions.job import Batch, CalledOff, Hung, Job
 from watchdogd.actions.results import Progress
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
-from watchdogd.core.facts.attachment import Presence, State
+from watchdogd.core.facts.attachment import GivenUp, Presence, State
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.text import scrub, short, span
@@ -32,7 +32,9 @@ def perform(batch: Batch) -> None:
 def _give_order(job: Job) -> Result:
     action, assignment = job.action, job.batch.assignment
     timeout = assignment.bridge_timeout
-    order = _order(job, job.commit()) | {"id": action.id, "expires": time.time() + timeout}
+    order = _order(job) | {"run": action.run_id, "id": action.id}
+    job.commit()
+    order["expires"] = time.time() + timeout
     reply = sockets.ask(folder_in(assignment.state_dir), action.owner or "", order, timeout)
     if reply in (Presence.GONE, Presence.UNKNOWN):
         job.committed = False
@@ -42,12 +44,12 @@ def _give_order(job: Job) -> Result:
     return _result(action, reply, job.store(), assignment.secrets)
 
 
-def _order(job: Job, run: Run) -> Message:
+def _order(job: Job) -> Message:
     match driver := job.order.driver:
         case OwnProgram():
-            return _for_own_program(job, driver) | {"run": run.run_id}
+            return _for_own_program(job, driver)
         case ResumingProgram():
-            return {"order": "free", "run": run.run_id, "agent": run.agent_id}
+            return {"order": "free", "agent": job.action.agent_id}
         case OurBridge() | Nobody():
             raise CalledOff("The run has no attached program to take the order.")
         case _:
@@ -59,16 +61,33 @@ def _for_own_program(job: Job, driver: OwnProgram) -> Message:
     match name := job.action.name:
         case ActionName.CANCEL:
             pulses = driver.record.pulses if order.heeds_activity else None
-            return {"order": "cancel", "pulses": pulses, "hold": job.action.owes_resend}
+            return {
+                "order": "cancel",
+                "pulses": pulses,
+                "hold": job.action.owes_resend,
+                "why": _why(job.action),
+            }
         case ActionName.RESEND:
-            repeat = not job.run().saved_own_checkpoint
-            return {"order": "resend", "prompt": order.settings.resend.prompt, "repeat": repeat}
+            return {
+                "order": "resend",
+                "prompt": job.resend_prompt(),
+                "repeat": job.action.checkpoint_at is None,
+                "beside": [work.id for work in driver.in_flight],
+            }
         case ActionName.NUDGE:
             return {"order": "nudge", "text": order.text}
         case ActionName.TERMINATE:
             raise CalledOff(_NOT_FOR_A_PROGRAM)
         case _:
             assert_never(name)
+
+
+def _why(cancel: Action) -> str:
+    """What the program's users are told, if no resend follows."""
+    if cancel.by_hand:
+        return "a person cancelled the run"
+    causes = {"looping": "was going round in a loop", "runaway": "was over its limit"}
+    return f"the run {causes.get(cancel.policy_key, 'had hung')}"
 
 
 def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]) -> Result:
@@ -133,12 +152,13 @@ def catch_up(
 
 
 def _record_shows_cancel(action: Action, store: Store, state_dir: str) -> bool:
-    """In the store it looks like the program's own cancel, but after that no record is left."""
+    """In the store it looks like the program's own cancel, but the record tells the two apart."""
     run = store.run(action.run_id)
     if action.name is not ActionName.CANCEL or not run or run.status is not Status.CANCELLED:
         return False
     records = (each for each in Records(state_dir).read() if action.run_id in each.run_ids)
-    return any(record.state in (State.KEPT_BACK, State.PASSED_ON) for record in records)
+    ended = (each for each in records if each.state in (State.KEPT_BACK, State.PASSED_ON))
+    return any(record.given_up is not GivenUp.CANCELLED for record in ended)
 
 
 def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | None:

@@ -9,6 +9,7 @@ from types import FrameType
 
 from watchdogd.actions import results
 from watchdogd.actions.order import Assignment, Order
+from watchdogd.core.deciding.briefing import briefed, calls_since
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.action_log import Outcome, Result
 from watchdogd.core.facts.model import Run, Store
@@ -19,7 +20,7 @@ from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 from watchdogd.owners.holders import Owners, RunKey
 from watchdogd.stores.fleet import source_at
-from watchdogd.stores.source import Interest
+from watchdogd.stores.source import Interest, of_history
 
 STOPPING = "watchdogd was stopping."
 
@@ -152,6 +153,18 @@ class Job:
         if self.order.loop_since is not None and not is_same_loop(run, self.order.loop_since):
             raise CalledOff("The run has done something new, so it was left alone.")
         return run
+
+    def resend_prompt(self) -> str:
+        """With what the model cannot know from its checkpoint. Raises StoreError."""
+        calls, reading = [], of_history(time.time())
+        for run_id in self.order.unsaved_runs:
+            events = (event for _, event in self._source.events([run_id], reading))
+            calls += calls_since(self.action.checkpoint_at, events)
+        record = self.order.driver.record
+        late = record.late_results if record else ()
+        return briefed(
+            self.order.settings.resend.prompt, calls, late, self.batch.assignment.secrets
+        )
 
     def check_owner(self) -> Evidence:
         """A fresh look at the owner, who must be no more alive than when it was judged."""

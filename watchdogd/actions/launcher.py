@@ -10,12 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from watchdogd.actions.order import Assignment
+from watchdogd.config.api_keys import KEY_VARIABLES
 from watchdogd.owners.processes import WORKER_MARK
 
 STOP_WITHIN = 25.0
 # A resent agent's shell inherits the rest. The last four would point the bridge at another store.
 _WITHHELD = (
-    *("CURSOR_API_KEY", "WATCHDOG", "NOTIFY_SOCKET", "CREDENTIALS_DIRECTORY"),
+    *(*KEY_VARIABLES, "WATCHDOG", "NOTIFY_SOCKET", "CREDENTIALS_DIRECTORY"),
     *(
         "CURSOR_SDK_LOCAL_STORE",
         "CURSOR_SDK_STORE_",
@@ -33,7 +34,9 @@ def python(module: str) -> list[str]:
 
 
 def environment(claim: str) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
+    kept = {
+        name: value for name, value in os.environ.items() if not name.upper().startswith(_WITHHELD)
+    }
     return kept | {WORKER_MARK: claim}
 
 

@@ -1,5 +1,6 @@
 """What a worker is told to do. It travels on stdin, because it may hold the API key."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import Action
@@ -24,6 +25,8 @@ class Order(NamedTuple):
     program: Program | None
     api_key: str
     recorded: Recorded | None = None
+    unsaved_runs: Sequence[str] = ()
+    """For a resend: the runs of the chain that have done anything since its last checkpoint."""
     heeds_activity: bool = False
     """An attached program calls the action off if the run has done anything since it was judged."""
     loop_since: float | None = None

@@ -37,7 +37,7 @@ def perform(batch: Batch) -> None:
 
 def _resend(job: Job) -> Result:
     settings, assignment = job.order.settings.resend, job.batch.assignment
-    run = job.unchanged()
+    run, prompt = job.unchanged(), _prompt(job)
     # A relative workspace is passed as it was typed, because the store is known by that spelling.
     os.chdir(job.order.cwd or run.workspace)
     with bridge.onto_stores([job], uses_real_home=True) as client:
@@ -54,7 +54,7 @@ def _resend(job: Job) -> Result:
         try:
             # Never with `force`: if the owner has just sent, this must fail.
             with deadline(assignment.bridge_timeout):
-                handle = agent.send(_prompt(run, job.order))
+                handle = agent.send(prompt)
         except Exception as error:
             if "already has active run" in str(error):
                 raise CalledOff("Its program sent again first, so it was left alone.") from error
@@ -77,11 +77,11 @@ def started(new_run_id: str) -> Result:
     return Result(Outcome.DONE, reason, new_run_id=new_run_id)
 
 
-def _prompt(run: Run, order: Order) -> str:
-    prompt = order.settings.resend.prompt
-    if run.saved_own_checkpoint or order.recorded is None:
+def _prompt(job: Job) -> str:
+    prompt, recorded = job.resend_prompt(), job.order.recorded
+    if job.action.checkpoint_at is not None or recorded is None:
         return prompt
-    return f"{prompt}\n\nThe request was:\n\n{order.recorded.request}"
+    return f"{prompt}\n\nThe request was:\n\n{recorded.request}"
 
 
 def _options(run: Run, order: Order) -> "AgentOptions":

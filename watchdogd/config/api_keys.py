@@ -10,6 +10,16 @@ from watchdogd.config.settings import Settings
 from watchdogd.core.settings import Resend
 
 CREDENTIAL = "cursor-api-key"
+KEY_VARIABLES = ("CURSOR_API_KEY", "GROK_BUILD_API_KEY")
+"""The SDK takes a key from these, from 1.5 in any letter case."""
+
+
+def keys_in_environment() -> list[str]:
+    """The one that we use comes first."""
+    names = (
+        name for wanted in KEY_VARIABLES for name in sorted(os.environ) if name.upper() == wanted
+    )
+    return [key for name in names if (key := os.environ[name].strip())]
 
 
 def user_key_file() -> str:
@@ -19,8 +29,8 @@ def user_key_file() -> str:
 
 def _read_key(file: str | None) -> str:
     """Raises ValueError with the cause."""
-    if file is None and (key := os.environ.get("CURSOR_API_KEY", "").strip()):
-        return key
+    if file is None and (keys := keys_in_environment()):
+        return keys[0]
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     path = file or (os.path.join(folder, CREDENTIAL) if folder else user_key_file())
     try:
@@ -43,7 +53,7 @@ def with_api_keys(settings: Settings) -> Settings:
     }:
         with suppress(ValueError):
             keys[file] = _read_key(file)
-    return replace(settings, api_keys=keys)
+    return replace(settings, api_keys=keys, other_secrets=tuple(keys_in_environment()))
 
 
 def key_mistake(file: str | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.core import values
 from watchdogd.core.settings import AnyName, Budgets, Errors, Key, Nudge, Policy, Resend, keys_of
-from watchdogd.core.text import clip
+from watchdogd.core.text import scrub
 
 Schema = Mapping[str, Any]
 """By name: a `Key`, or the schema of a section."""
@@ -65,7 +65,7 @@ class Checker:
             shown = isinstance(value, str | float) or (
                 isinstance(value, int) and abs(value) < 10**9
             )
-            typed = f" = {clip(repr(value), 60)}" if shown and not kind.secret else ""
+            typed = f" = {scrub(repr(value), limit=60)}" if shown and not kind.secret else ""
             self.mistakes.append(f"{where}: {key}{typed}: {error}")
             return {}
 

@@ -148,6 +148,12 @@ class Resend:
     beside_owner: bool = key(
         False, values.boolean, "resend although the program is alive, once it has let go"
     )
+    safe_to_repeat: tuple[str, ...] = key(
+        (),
+        values.names_in_any_case,
+        "tools that a resend need not wait for; none by default",
+        '["lookup", "search"]',
+    )
     wait: float = key(30.0, duration, "for such a program to send again by itself")
     attempts: int = key(3, values.whole_number(0), "along one chain of resends")
     backoff: float = key(1.0, duration, "doubles, with jitter")

@@ -12,6 +12,7 @@ HIDDEN = "[hidden]"
 LONGEST_TEXT = 20_000
 # Anything shorter is a placeholder, and hiding it would garble ordinary words.
 _SHORTEST_SECRET = 8
+_LONGEST_SECRET = 300
 _SECRETS = (
     r"(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}",
     r"(?i)((?:api[_-]?key|token|secret|passw(?:or)?d|(?:access|encryption|private)[_-]?key)"
@@ -63,7 +64,17 @@ def is_under(path: str, folder: str) -> bool:
 
 
 def clip(text: str, limit: int) -> str:
+    """Only for text that is our own, or has been scrubbed."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def bounded(text: str, limit: int) -> str:
+    """A cut for text that has not been scrubbed yet. It leaves no start of a secret behind."""
+    if len(text) <= limit:
+        return text
+    kept = text[: limit - 1]
+    last_word = re.split(r"\s", kept[-_LONGEST_SECRET:])[-1]
+    return kept.removesuffix(last_word) + "…"
 
 
 def well_formed(text: str) -> str:
@@ -76,7 +87,7 @@ def scrub(text: str, secrets: Iterable[str] = (), limit: int = 500) -> str:
     for secret in secrets:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)
-    text = text[: max(limit + 1, LONGEST_TEXT)]
+    text = bounded(text, max(limit + 1, LONGEST_TEXT))
     for pattern in _SECRETS:
         text = re.sub(pattern, rf"\1{HIDDEN}", text)
     return clip(well_formed(text), limit)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from watchdogd.core.text import LONGEST_TEXT, clip, well_formed
+from watchdogd.core.text import LONGEST_TEXT, bounded, well_formed
 
 
 class StoredTool(NamedTuple):
@@ -78,7 +78,7 @@ def is_instant(name: str) -> bool:
 def summary(name: str, args: Mapping[str, object]) -> str:
     """What a call is about, such as a shell's command."""
     parts = [_as_text(args.get(key)) for key in STORED.get(name.lower(), _UNKNOWN).telling]
-    return well_formed(clip(" ".join(filter(None, parts)), LONGEST_TEXT))
+    return well_formed(bounded(" ".join(filter(None, parts)), LONGEST_TEXT))
 
 
 def _as_text(value: object) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from watchdogd.core.text import DAY, HOUR, MINUTE, clip
+from watchdogd.core.text import DAY, HOUR, MINUTE, scrub
 from watchdogd.core.tools import ALLOWABLE, spellings
 
 Parser = Callable[[Any], Any]
@@ -111,6 +111,10 @@ def names(value: Any) -> tuple[str, ...]:
     return tuple(word for each in list_of(text)(value) for word in re.findall(r"[^][,\s]+", each))
 
 
+def names_in_any_case(value: Any) -> tuple[str, ...]:
+    return tuple(name.lower() for name in names(value))
+
+
 def phrase(value: Any) -> str:
     return text(value).strip().lower()
 
@@ -121,7 +125,7 @@ def _tool_name(typed: str) -> str:
         return known[typed.lower()]
     guess = _OTHER_AGENTS_TOOLS.get(typed.lower()) or nearest(typed, map(str.lower, ALLOWABLE))
     hint = f'did you mean "{known[guess]}"?' if guess else f"the usual ones are {_USUAL_TOOLS}"
-    raise ValueError(f"the SDK has no tool {clip(repr(typed), 40)}; {hint}")
+    raise ValueError(f"the SDK has no tool {scrub(repr(typed), limit=40)}; {hint}")
 
 
 def tool_names(value: Any) -> tuple[str, ...]:

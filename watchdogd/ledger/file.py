@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 FILE = "ledger.db"
-FORMATS = 2
+FORMATS = 3
 """How many migrations this version has."""
 ANY_OF = "(SELECT value FROM json_each(?))"
 """After `IN`, for a list of any length that is given as JSON."""

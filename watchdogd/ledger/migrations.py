@@ -67,3 +67,8 @@ def m002_observations_outbox_pauses_indexes(db: sqlite_utils.Database) -> None:
         """CREATE INDEX unfinished ON actions (id) WHERE closed_at IS NULL OR told = 0
         OR owner_released = 0 OR (new_run_id IS NOT NULL AND told < 2)"""
     )
+
+
+@migrations()
+def m003_checkpoint_times(db: sqlite_utils.Database) -> None:
+    db.table("actions").add_column("checkpoint_at", float)

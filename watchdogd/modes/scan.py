@@ -110,7 +110,8 @@ class Scanner:
             ]
         runs = (run for store in last.judgement.stores for run in store.runs if run.is_latest)
         undone = self._scope.request is None and any(
-            is_undone(run, last.situation.log) and self._scope.settings.admits(run.folder)
+            is_undone(run, last.situation.log, last.snapshot.attached.by_run.get(run.run_id))
+            and self._scope.settings.admits(run.folder)
             for run in runs
         )
         return Scan(stores, findings, healthy, _exit_status(stores, last, taken), undone)

@@ -8,11 +8,13 @@ from typing import Any
 from watchdogd.core import tools
 from watchdogd.core.facts.model import ENDED, RecordedOwner
 from watchdogd.core.facts.trace import Event, EventKind
-from watchdogd.core.text import well_formed
+from watchdogd.core.text import bounded, well_formed
 from watchdogd.stores.gists import gist
 
 MAX_BYTES = 128 << 20
+LONGEST_STRING = 4096
 _YEAR_2001, _YEAR_9000 = 1e9, 2.2e11
+_PLAIN_KINDS = {"usage": EventKind.TURN_END, "summary": EventKind.SUMMARY}
 _LONGEST_TIMEOUT_MS = 365 * 86_400_000
 
 
@@ -48,7 +50,7 @@ def table(text: object) -> dict[str, Any] | None:
 def string(value: object) -> str:
     if not isinstance(value, str):
         return ""
-    return value[:4096] if value.isascii() else well_formed(value[:4096])
+    return well_formed(bounded(value, LONGEST_STRING))
 
 
 def event(seq: int, at: float, payload: object) -> Event:
@@ -63,7 +65,7 @@ def event(seq: int, at: float, payload: object) -> Event:
         return Event(seq, at, EventKind.END, "", status.upper(), string(message.get("message")))
     if kind == "tool_call":
         return _call_event(seq, at, message, status.lower())
-    return Event(seq, at, EventKind.TURN_END if kind == "usage" else EventKind.OTHER)
+    return Event(seq, at, _PLAIN_KINDS.get(kind, EventKind.OTHER))
 
 
 def _part(record: dict[str, Any], name: str) -> dict[str, Any]:

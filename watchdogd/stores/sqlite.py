@@ -134,7 +134,9 @@ def _rows(db: Connection, where: str, values: dict[str, Any]) -> list[tuple[int,
     columns = _columns(db)
 
     def r(column: str) -> str:
-        return f"substr(r.{column}, 1, 4096)" if column in columns["runs"] else "NULL"
+        # One more than is kept, so that the cut can be seen.
+        length = payloads.LONGEST_STRING + 1
+        return f"substr(r.{column}, 1, {length})" if column in columns["runs"] else "NULL"
 
     def a(column: str) -> str:
         return f"substr(a.{column}, 1, 65536)" if column in columns["agents"] else "NULL"

@@ -164,6 +164,7 @@ def _order(action: Action, finding: Finding, scope: Scope) -> Order:
         program=finding.program,
         api_key=api_key if needs_key else "",
         recorded=case.attachment.recorded if case.attachment else None,
+        unsaved_runs=case.log.since_checkpoint(action.run_id, action.checkpoint_at),
         heeds_activity=case.run.active and not regardless,
         loop_since=None if action.by_hand else finding.loop_since,
         text=_nudge_text(finding, scope.request, settings) if is_nudge else "",

@@ -42,11 +42,12 @@ class Answerer:
     ) -> None:
         if self._desk is None:
             return
-        from watchdogd.core.deciding.waiting import should_wait
+        from watchdogd.core.deciding.waiting import answer_to
 
         for connection, question in self._questions.items():
-            if (waits := should_wait(question, judgement, decisions, log)) is not None:
-                self._desk.answer(connection, 3 * poll + _SLOWEST_SWEEP if waits else 0.0)
+            if answer := answer_to(question, judgement, decisions, log):
+                wait = 3 * poll + _SLOWEST_SWEEP if answer.waits else 0.0
+                self._desk.answer(connection, wait, answer.why, answer.until)
 
     def close(self) -> None:
         if self._desk:

@@ -61,7 +61,7 @@ class Sweep(NamedTuple):
 
     def next_due(self) -> float | None:
         """The first moment at which time alone could give another result."""
-        moments = [hold.until for hold in self.holds if hold.until]
+        moments = [at for hold in self.holds for at in (hold.until, hold.deadline) if at]
         for case in self.judgement.cases:
             if case.run.active:
                 budgets, budget = case.settings.budgets, case.budget

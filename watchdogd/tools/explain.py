@@ -90,6 +90,8 @@ def forecast(case: Case, sweep: Sweep) -> Forecast | None:
     pauses = [each for each in sweep.situation.pauses if (each.until or math.inf) > due_at]
     decisions = decide(then, sweep.snapshot, sweep.situation._replace(pauses=pauses), None)
     resends = (each.hold for each in decisions if each.intent.name is ActionName.RESEND)
-    will_resend = any(not hold or hold.until or hold.code is HoldCode.DRY_RUN for hold in resends)
+    will_resend = any(
+        not hold or hold.until or hold.deadline or hold.code is HoldCode.DRY_RUN for hold in resends
+    )
     choice = "cancel" if finding.choice == "resend" and not will_resend else finding.choice
     return Forecast(due_at, choice, next(iter(decisions), None), finding.kind is Kind.STUCK_RUN)

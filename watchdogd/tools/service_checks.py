@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from watchdogd import config
-from watchdogd.config.api_keys import CREDENTIAL, key_mistake, user_key_file
+from watchdogd.config.api_keys import CREDENTIAL, key_mistake, keys_in_environment, user_key_file
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.text import count
@@ -75,7 +75,7 @@ def _default_key(of_unit: str | None, without: str, cure: str) -> Check:
         if os.access(file, os.R_OK) and key_mistake(file):
             return Check("resend", "fail", f"{file} does not hold one key and nothing else.", cure)
         return Check("resend", "ok", f"The API key is in {file}.")
-    if os.environ.get("CURSOR_API_KEY", "").strip():
+    if keys_in_environment():
         detail = "The API key is only in this shell, where a service does not see it."
         return Check("resend", "fail" if of_unit else "warn", detail, cure)
     return Check("resend", "warn", f"There is no API key, {without}.", cure)

@@ -84,7 +84,7 @@ class Line:
         elif kind is Kind.LOOPING_RUN:
             words = f"looping: {'; '.join(run.trace.repetition.labels[:3])}"
         elif calls and not run.trace.has_moved_past(calls[-1]):
-            words = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary[:400]}"
+            words = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}"
         elif run.status is Status.QUEUED:
             words = "no prompt yet"
         elif self.budget and self.budget.tool:

@@ -2,26 +2,14 @@
 
 import json
 import signal
-from pathlib import Path
 
 import pytest
 
 from fixtures import sdks
+from tests.sdk.attach.scripts import FAILS, command, start
 from tests.support import NEW_TS, TS, TS_35, is_held, keyless_daemon, ledger
 from watchdogd.modes.attach import FILE
 
-FAILS = "error unauthenticated Authentication error"
-PRELUDE = """
-import { Agent } from "@cursor/sdk";
-const local = { cwd: process.cwd() };
-const options = { model: { id: "composer-2.5" }, local };
-const tell = (fields) => console.log(JSON.stringify(fields));
-async function read(run) {
-  const all = [];
-  for await (const message of run.stream()) all.push(message);
-  return all;
-}
-"""
 NODES = {
     "22.13": sdks.FOLDER / sdks.TOOLS / "node_modules/node/bin/node",
     "24.5": sdks.FOLDER / "py-1.0.31/cursor_sdk/_vendor/bridge/bin/node",
@@ -30,16 +18,14 @@ NODES = {
 PROMPTS = 'tell({ result: await Agent.prompt("play: stuck-edit", options) });'
 
 
-def script(lab, sdk, body, name="script.mjs"):
+def script(lab, sdk, body):
     """Returns Node, and the script."""
-    node, _, host, *_ = lab.command("", sdk)
-    (file := Path(host).with_name(name)).write_text(PRELUDE + body)
+    node, _, file = command(lab, sdk, typescript=body)
     return node, file
 
 
 def program(lab, sdk, body):
-    node, file = script(lab, sdk, body)
-    return lab.start(node, "--no-warnings", file)
+    return start(lab, sdk, typescript=body)
 
 
 @pytest.mark.parametrize("sdk", [TS, TS_35, NEW_TS])
@@ -124,11 +110,12 @@ def test_agent_prompt_is_attached_too(lab, sdk):
 def test_it_reaches_the_program_however_that_is_started(lab, how, node_version):
     keyless_daemon(lab)
     node = NODES[node_version]
-    _, file = script(lab, TS, PROMPTS, "script.mts" if how == "tsx" else "script.mjs")
+    _, file = script(lab, TS, PROMPTS)
+    file = file.rename(file.with_suffix(".mts")) if how == "tsx" else file
     tools, quoted = sdks.FOLDER / sdks.TOOLS / "node_modules", json.dumps(str(file))
     (file.parent / "package.json").write_text(json.dumps({"scripts": {"start": f"{node} {file}"}}))
     parent = 'require("@cursor/sdk"); '
-    command = {
+    started_by = {
         "npm start": ("npm", "start", "--silent", "--prefix", file.parent),
         "tsx": (node, tools / "tsx/dist/cli.mjs", file),
         "a forked worker": (node, file.with_name("parent.cjs")),
@@ -136,7 +123,7 @@ def test_it_reaches_the_program_however_that_is_started(lab, how, node_version):
     }[how]
     file.with_name("parent.cjs").write_text(f'{parent}require("child_process").fork({quoted});')
 
-    running = lab.start(*command, npm_config_update_notifier="false")
+    running = lab.start(*started_by, npm_config_update_notifier="false")
 
     assert running.hears("result")["status"] == "finished" and running.status == 0
 

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from fixtures.lab import until
+from tests.sdk.attach.scripts import FAILS
 from tests.support import (
     NEW_TS,
     PY,
@@ -21,7 +22,6 @@ from tests.support import (
 )
 
 CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
-FAILS = "error unauthenticated Authentication error"
 LONG_BACKOFF = ("--set", "resend.backoff=1h", "--set", "resend.max_backoff=1h")
 
 

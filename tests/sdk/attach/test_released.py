@@ -7,6 +7,7 @@ import pytest
 
 from fixtures.lab import RELEASED
 from tests.sdk.attach.relay import Relay
+from tests.sdk.attach.scripts import FAILS
 from tests.support import (
     NEW_TS,
     PY,
@@ -25,7 +26,6 @@ from watchdogd.owners.attached import sockets
 PROTOCOL = set(json.loads((ROOT / "tests/contract.json").read_text())["protocol"])
 ATTACH_FILES = {file.parent.name: file for file in sorted(RELEASED.glob("*/attach.cjs"))}
 GUARDS = [file.parent.name for file in sorted(RELEASED.glob("*/guard.py"))]
-FAILS = "error unauthenticated Authentication error"
 
 
 @pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])

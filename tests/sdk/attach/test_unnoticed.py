@@ -10,6 +10,7 @@ import pytest
 
 from fixtures import sdks
 from fixtures.lab import kill, until
+from tests.sdk.attach.scripts import FAILS
 from tests.support import (
     NEW_TS,
     PY,
@@ -24,8 +25,6 @@ from tests.support import (
 )
 from watchdogd.modes.attach import FILE, node_flag
 from watchdogd.owners.attached import sockets
-
-FAILS = "error unauthenticated Authentication error"
 
 
 def outcome(program):

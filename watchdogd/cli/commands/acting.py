@@ -32,7 +32,8 @@ def cancel(run: str, even_if_healthy: bool) -> None:
 @click.option(
     "--beside-owner",
     is_flag=True,
-    help="Resend although its program may be alive. If that wakes, it can erase the new turn.",
+    help="Resend although the old run may still be at work: in its program, which can then erase "
+    "the new turn, or in a tool, which can then run twice at once.",
 )
 @click.option(
     "--cwd",

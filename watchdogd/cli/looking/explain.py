@@ -23,7 +23,7 @@ from watchdogd.tools.explain import Explanation, Forecast
 from watchdogd.tools.in_force import InForce, in_force
 
 
-def _budget(case: Case) -> str:
+def _budget(case: Case, secrets: Sequence[str]) -> str:
     budget = case.budget
     if budget is None:
         return (
@@ -31,7 +31,7 @@ def _budget(case: Case) -> str:
             if case.run.active
             else "None: the run has ended."
         )
-    return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.why}."
+    return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.explained(secrets)}."
 
 
 def _result(explained: Explanation, secrets: Sequence[str]) -> str:
@@ -109,7 +109,10 @@ def _json(explained: Explanation, used: InForce) -> Json:
         "timeline": timeline_json(explained.timeline, case, explained.finding, secrets),
         "open_calls": _open_calls(case, secrets),
         "finding": explained.finding and finding_json(explained.finding),
-        "budget": {"key": case.budget and case.budget.key, "reason": scrub(_budget(case), secrets)},
+        "budget": {
+            "key": case.budget and case.budget.key,
+            "reason": scrub(_budget(case, secrets), secrets),
+        },
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
         "settings_from": used.source,
         "policy": _policy(explained, used),
@@ -149,7 +152,7 @@ def _print(explained: Explanation, used: InForce) -> None:
     calls = _open_calls(case, secrets)
     awaited = [call for call in calls if not call["moved_past"]] or calls[-1:]
     field("Open", *(f"{call['name']} {call['text']}" for call in awaited))
-    field("Budget", scrub(_budget(case), secrets))
+    field("Budget", scrub(_budget(case, secrets), secrets))
     field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
     field("Policy", *_policy(explained, used))
     field("Settings", f"These are {used.whose}.")

@@ -129,12 +129,10 @@ class Top(App[None]):
     def _details(self, line: Line) -> RenderableType:
         run, finding = line.case.run, line.finding
         title = plain(f"{named(short(run.run_id), line.name)} in {homely(run.folder)}", "bold")
-        why = (
-            f"{finding.kind}: {finding.reason}"
-            if finding
-            else line.budget
-            and f"It may be silent for {span(line.budget.seconds)}: {line.budget.why}."
-        )
+        why = finding and f"{finding.kind}: {finding.reason}"
+        if not finding and (budget := line.budget):
+            cause = budget.explained(self.feed.secrets)
+            why = f"It may be silent for {span(budget.seconds)}: {cause}."
         parts: list[RenderableType] = [
             unwrapped(title),
             unwrapped(plain(scrub(why or "", self.feed.secrets), "red" * line.has_problem)),

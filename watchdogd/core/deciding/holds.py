@@ -32,6 +32,9 @@ class HoldCode(StrEnum):
     NO_TOOLS = "no_tools"
     OWN_OPTIONS = "own_options"
     PASSED_ON = "passed_on"
+    CLOSED = "closed"
+    IN_FLIGHT = "in_flight"
+    IN_FLIGHT_TOO_LONG = "in_flight_too_long"
     CEILING = "ceiling"
     NOT_ATTACHED = "not_attached"
     NO_STEER = "no_steer"
@@ -56,7 +59,7 @@ class Lifts(Enum):
     WITH_ROOM = auto()
     """Earlier actions stop counting towards `policy.max_actions`."""
     ONCE_CONTINUED = auto()
-    """Whatever was paused, stopped or blocked goes on."""
+    """Whatever was paused, stopped or blocked goes on, or whatever is at work ends."""
     NOT_BY_ITSELF = auto()
 
 
@@ -96,6 +99,13 @@ HOLDS = {
     HoldCode.NO_TOOLS: About(Lifts.NOT_BY_ITSELF, "the agent's tools are unknown"),
     HoldCode.OWN_OPTIONS: About(Lifts.NOT_BY_ITSELF, "only the program has the agent's options"),
     HoldCode.PASSED_ON: About(Lifts.NOT_BY_ITSELF, "the program already got the run's ending"),
+    HoldCode.CLOSED: About(Lifts.NOT_BY_ITSELF, "the program closed the agent"),
+    HoldCode.IN_FLIGHT: About(
+        Lifts.ONCE_CONTINUED, "work that the old run began is still going on"
+    ),
+    HoldCode.IN_FLIGHT_TOO_LONG: About(
+        Lifts.NOT_BY_ITSELF, "work that the old run began has not ended in time"
+    ),
     HoldCode.CEILING: About(Lifts.NOT_BY_ITSELF, "the job is over its limit"),
     HoldCode.NOT_ATTACHED: About(Lifts.NOT_BY_ITSELF, "the program is not attached"),
     HoldCode.NO_STEER: About(Lifts.NOT_BY_ITSELF, "the program's SDK is too old for a nudge"),
@@ -118,6 +128,8 @@ class Hold(NamedTuple):
     reason: str
     until: float | None = None
     """When it lifts by itself, if that is known."""
+    deadline: float | None = None
+    """When the action is given up, if the hold has not lifted by then."""
 
     @property
     def lifts(self) -> Lifts:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import Action, ActionName, Via
+from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind
 
@@ -30,7 +31,7 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     if finding.choice != "resend" or finding.cause is Cause.NEVER_STARTED:
         return False
     case = finding.case
-    if case.resumer:
+    if case.resumer or case.given_up is GivenUp.CANCELLED:
         return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
@@ -96,6 +97,7 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
     uses_attempt = not is_outage_try(case, outage)
     seconds, calls = case.used
     is_resend = step is ActionName.RESEND
+    owes_nothing = is_resend if request else case.given_up is GivenUp.CLOSED
     return Action(
         run_id=run.run_id,
         agent_id=run.agent_id,
@@ -106,10 +108,11 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
         policy_key=finding.policy_key or "stuck",
         due_at=finding.due_at or case.now,
         by_hand=request is not None,
-        owes_resend=wants_resend(finding, request) and not (request and is_resend),
+        owes_resend=wants_resend(finding, request) and not owes_nothing,
         attempts_used=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
         seconds_so_far=seconds,
         calls_so_far=calls,
+        checkpoint_at=case.checkpoint_at,
         beside_owner=not case.owner_gone,
         owner=program.program if program else owner.identity if owner else None,
         via=case.driver.way_to(step) or _usual_way(step),

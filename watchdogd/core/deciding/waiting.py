@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import HoldCode, Lifts
+from watchdogd.core.deciding.gate.resending import stopped_at
+from watchdogd.core.deciding.holds import Hold, HoldCode, Lifts
 from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Via
+from watchdogd.core.judging.findings import Finding
 from watchdogd.core.judging.judgement import Judgement
 
 
@@ -21,23 +23,42 @@ class Question(NamedTuple):
         return action.run_id == self.run_id and is_resend
 
 
-def should_wait(
+class Answer(NamedTuple):
+    waits: bool
+    why: str | None = None
+    """For the program's users. None where there is nothing worth telling them."""
+    until: float | None = None
+    """The end of that wait, at the latest."""
+
+
+def answer_to(
     question: Question, judgement: Judgement, decisions: Sequence[Decision], log: ActionLog
-) -> bool | None:
+) -> Answer | None:
     """None where this sweep cannot tell. The program stops waiting if that lasts."""
     if any(action.under_way and action.agent_id == question.agent_id for action in log.open):
-        return True
+        return Answer(True)
     decision = next((each for each in decisions if question.awaits(each.intent)), None)
     if decision is None:
-        return _without_decision(question, judgement)
-    if (hold := decision.hold) is None:
-        return True
+        waits = _without_decision(question, judgement)
+        return None if waits is None else Answer(waits)
+    finding, _, hold = decision
+    if hold is None or hold.code is HoldCode.BUSY:
+        return Answer(True)
+    if hold.code is HoldCode.LEDGER:
+        return None
+    if not _is_worth_waiting_out(hold, question, finding):
+        return Answer(False, hold.words)
+    too_old_at = stopped_at(finding) + finding.case.lookback
+    return Answer(True, hold.words, hold.until or hold.deadline or too_old_at)
+
+
+def _is_worth_waiting_out(hold: Hold, question: Question, finding: Finding) -> bool:
     if hold.code is HoldCode.PAUSED:
         # A resend is given up after `lookback`. Nothing would end the wait of a blocked send.
         return question.run_id is not None
     if hold.code is HoldCode.MAX_ACTIONS:
-        return decision.finding.case.settings.policy.max_actions > 0
-    return None if hold.code is HoldCode.LEDGER else hold.lifts is not Lifts.NOT_BY_ITSELF
+        return finding.case.settings.policy.max_actions > 0
+    return hold.lifts is not Lifts.NOT_BY_ITSELF
 
 
 def _without_decision(question: Question, judgement: Judgement) -> bool | None:

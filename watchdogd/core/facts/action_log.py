@@ -63,6 +63,8 @@ class Action(NamedTuple):
     seconds_so_far: float = 0.0
     calls_so_far: int = 0
     """What the run's chain had used, up to this action."""
+    checkpoint_at: float | None = None
+    """When the chain had last saved a checkpoint, at the earliest. None if it had saved none."""
     beside_owner: bool = False
     """Whether the run's program may still have been alive."""
     owner: str | None = None
@@ -156,6 +158,15 @@ class ActionLog:
             runs.insert(0, resend.run_id)
         while (resend := self.done(runs[-1], ActionName.RESEND)) and resend.new_run_id not in runs:
             runs.append(resend.new_run_id or "")
+        return runs
+
+    def since_checkpoint(self, run_id: str, checkpoint_at: float | None) -> list[str]:
+        """This run and those before it, back to the one that saved the chain's last checkpoint."""
+        runs = [run_id]
+        while (resend := self.resend_behind(runs[0])) and resend.run_id not in runs:
+            if resend.checkpoint_at != checkpoint_at:
+                break
+            runs.insert(0, resend.run_id)
         return runs
 
     def interruption(self, run_id: str) -> Action | None:

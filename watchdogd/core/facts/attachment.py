@@ -29,6 +29,46 @@ class Presence(StrEnum):
     UNKNOWN = "unknown"
 
 
+class GivenUp(StrEnum):
+    """How a program has ruled a resend out."""
+
+    CLOSED = "closed"
+    """It closed the agent or the client, or exited with status 0, before the job had ended."""
+    CANCELLED = "cancelled"
+
+
+class WorkKind(StrEnum):
+    TOOL = "tool"
+    """A custom tool, or an MCP server's."""
+    SHELL = "shell"
+    HOOK = "hook"
+    CALLBACK = "callback"
+
+
+class InFlight(NamedTuple):
+    """Something that a job has at work, and that goes on when its run fails or is cancelled."""
+
+    id: int
+    kind: WorkKind
+    name: str
+    since: float
+
+    @property
+    def label(self) -> str:
+        named = {
+            WorkKind.TOOL: f"the tool {self.name}",
+            WorkKind.CALLBACK: f"the program's {self.name} callback",
+        }
+        return named.get(self.kind, f"a {self.kind}")
+
+
+class LateResult(NamedTuple):
+    """What a call returned, although the model never got that."""
+
+    name: str
+    result: str
+
+
 class Recorded(NamedTuple):
     """What the program sent, and with which options. The store keeps none of it."""
 
@@ -99,6 +139,9 @@ class Attachment(NamedTuple):
     ticks: int | None
     mark: str | None
     """Of the `watchdogd run` that started the program."""
+    given_up: GivenUp | None = None
+    checkpoint_at: float | None = None
+    """When its latest run last saved one. The first attach file does not say."""
     presence: Presence = Presence.UNKNOWN
     process: Process | None = None
     """None where it cannot be seen from here."""
@@ -107,6 +150,9 @@ class Attachment(NamedTuple):
     pulses: int = 0
     """Grows with all that the run does, including what the store does not show."""
     active_at: float = 0.0
+    in_flight: tuple[InFlight, ...] = ()
+    """Always empty for the first attach file, which cannot tell."""
+    late_results: tuple[LateResult, ...] = ()
     silent_since: float = 0.0
     """When this process first had no answer from it."""
     is_abandoned: bool = False

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 REMEMBERED_STEPS = 50
-LONGEST_LABEL = 200
 _BLOCKS_FOR = 25.0
 _MAY_BE_AWAIT = 10.0
 _SLEEPS = r"(?i)(?<![a-z])(?:sleep|a?wait|watch|timeout)(?![a-z])"
@@ -31,7 +30,7 @@ class Step(NamedTuple):
 
 
 def label(tool: str, summary: str) -> str:
-    return f"{tool} {summary[:LONGEST_LABEL]}"
+    return f"{tool} {summary}"
 
 
 class Repetition(NamedTuple):

@@ -19,6 +19,7 @@ class EventKind(Enum):
     CALL_CLOSE = auto()
     TURN_END = auto()
     END = auto()
+    SUMMARY = auto()
     OTHER = auto()
     UNREADABLE = auto()
 
@@ -83,6 +84,7 @@ class Trace(NamedTuple):
     end: Event | None = None
     """The terminal status that the owner itself wrote."""
     last_is_unreadable: bool = False
+    has_summary: bool = False
     calls: int = 0
     """How many it has made."""
     repetition: Repetition = Repetition()
@@ -105,7 +107,7 @@ class Trace(NamedTuple):
         shells = deque(self.background_shells, MAX_BACKGROUND_SHELLS)
         output_at, close_seq, moved_on = self.last_output_at, self.last_close_seq, self.moved_on_seq
         task, turn_ended, end = self.background_task, self.turn_ended, self.end
-        made, repetition = self.calls, self.repetition
+        made, repetition, has_summary = self.calls, self.repetition, self.has_summary
         event = None
         for event in events:
             if event.kind in OUTPUT:
@@ -136,6 +138,8 @@ class Trace(NamedTuple):
                 turn_ended = True
             elif event.kind is EventKind.END:
                 end = event
+            elif event.kind is EventKind.SUMMARY:
+                has_summary = True
         if event is None:
             return self
         return Trace(
@@ -150,6 +154,7 @@ class Trace(NamedTuple):
             turn_ended=turn_ended,
             end=end,
             last_is_unreadable=event.kind is EventKind.UNREADABLE,
+            has_summary=has_summary,
             calls=made,
             repetition=repetition,
         )

@@ -1,15 +1,16 @@
 """How long a run may be silent, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from watchdogd.core import tools
+from watchdogd.core.facts.attachment import InFlight, WorkKind
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.owners import Owner
 from watchdogd.core.facts.shells import Shells
 from watchdogd.core.facts.trace import Call
 from watchdogd.core.settings import Budgets
-from watchdogd.core.text import clip, span
+from watchdogd.core.text import scrub, span
 
 
 class Budget(NamedTuple):
@@ -21,6 +22,11 @@ class Budget(NamedTuple):
     """On top of the setting, such as a shell's own timeout."""
     tool: str = ""
     """The entry in `budgets.calls` that would raise it, if one would."""
+    quoted: str = ""
+    """Text from the store, which stands for the `{}` in `why` once it has been scrubbed."""
+
+    def explained(self, secrets: Sequence[str]) -> str:
+        return self.why.replace("{}", scrub(self.quoted, secrets, 60)) if self.quoted else self.why
 
     @property
     def seconds(self) -> float:
@@ -41,6 +47,13 @@ def call_budget(call: Call, budgets: Budgets) -> Budget:
     if tools.is_instant(name):
         return Budget(budgets.idle, "idle", f"{why}, and that tool answers at once")
     return Budget(budgets.slow_call, "slow_call", why, added, entries[0])
+
+
+def work_budget(work: InFlight, budgets: Budgets) -> Budget:
+    if work.kind in (WorkKind.HOOK, WorkKind.CALLBACK):
+        return Budget(budgets.slow_call, "slow_call", f"{work.label} is at work")
+    name, own_name = ("mcp", work.name) if work.kind is WorkKind.TOOL else ("shell", "")
+    return call_budget(Call("", name, work.since, 0, mcp_tool=own_name), budgets)
 
 
 def run_budget(run: Run, owner: Owner, shells: Shells, budgets: Budgets) -> Budget | None:
@@ -89,13 +102,11 @@ def _background(run: Run, shells: Shells, budgets: Budgets) -> Iterator[Budget]:
         return Budget(budgets.slow_call, "slow_call", why, tool=tool)
 
     if task := run.trace.background_task:
-        why = "the store never shows one end"
-        yield slow(
-            "task", f"a background subagent may be at work ({clip(task.summary, 60)}): {why}"
-        )
+        why = "a background subagent may be at work ({}): the store never shows one end"
+        yield slow("task", why)._replace(quoted=task.summary or "unnamed")
     if shell := shells.at_work:
-        why = f"a background shell may be at work ({clip(shell.command, 60)}): {shell.why}"
-        yield slow("shell", why)
+        why = f"a background shell may be at work ({{}}): {shell.why}"
+        yield slow("shell", why)._replace(quoted=shell.command or "unnamed")
     if (worked_on := shells.last_ended_at - run.last_activity) > 0:
         worked_on = min(worked_on, slow("shell", "").seconds)
         why = f"it counts from the end of a shell, {span(worked_on)} into the silence"

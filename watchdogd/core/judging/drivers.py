@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from typing import assert_never, final
 
 from watchdogd.core.facts.action_log import ActionName, Via
-from watchdogd.core.facts.attachment import Attachment, State
+from watchdogd.core.facts.attachment import Attachment, InFlight, State
 from watchdogd.core.facts.model import Store
 
 
@@ -16,6 +16,8 @@ class _Driver(ABC):
     """Of the attached program that takes our orders, if one does."""
     works_from_inside = False
     """A cancel then reaches the run's program, and a resend has that program's key and tools."""
+    in_flight: tuple[InFlight, ...] = ()
+    """What the job has at work, as far as this driver can tell."""
 
     @abstractmethod
     def way_to(self, step: ActionName) -> Via | None:
@@ -43,6 +45,7 @@ class OwnProgram(_Driver):
 
     def __init__(self, record: Attachment) -> None:
         self.record = record
+        self.in_flight = record.in_flight
 
     def way_to(self, step: ActionName) -> Via | None:
         match step:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Via
-from watchdogd.core.facts.attachment import Attachment, Presence
+from watchdogd.core.facts.attachment import Attachment, GivenUp, Presence
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Evidence, Owner, Program, Sighting
 from watchdogd.core.facts.shells import Shells, unseen
@@ -99,6 +99,30 @@ class Case(NamedTuple):
     @property
     def can_be_changed(self) -> bool:
         return self.driver.can(ActionName.CANCEL)
+
+    @property
+    def given_up(self) -> GivenUp | None:
+        return self.own_attachment.given_up if self.own_attachment else None
+
+    @property
+    def checkpoint_at(self) -> float | None:
+        """When its chain last saved a checkpoint, at the earliest. None if it has saved none."""
+        run, record = self.run, self.attachment
+        if not run.saved_own_checkpoint:
+            resend = self.log.resend_behind(run.run_id)
+            return resend.checkpoint_at if resend else None
+        # A checkpoint moves this time, but so does the run's end.
+        if run.active:
+            return run.updated_at
+        cancel = self.log.done(run.run_id, ActionName.CANCEL)
+        known = (each.checkpoint_at for each in (record, cancel) if each and each.checkpoint_at)
+        return max([run.started_at, *known])
+
+    @property
+    def checkpoint_has_request(self) -> bool:
+        """A run that has only summarized may have had no request at all."""
+        may_be_summary = self.run.trace.has_summary and self.run.trace.last_output_at is None
+        return self.checkpoint_at is not None and not may_be_summary
 
     @property
     def resend_settings(self) -> Resend:

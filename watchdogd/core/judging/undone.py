@@ -1,14 +1,22 @@
 """Work that has stopped, although nobody meant it to."""
 
 from watchdogd.core.facts.action_log import ActionLog, ActionName
+from watchdogd.core.facts.attachment import Attachment, GivenUp
 from watchdogd.core.facts.model import STOPPED, Run, Status
 
 
-def is_undone(run: Run, log: ActionLog) -> bool:
+def was_cancelled_on_purpose(run: Run, log: ActionLog, record: Attachment | None) -> bool:
+    """By a person or by its attached program. The store may show another ending, or none."""
+    cancel = log.done(run.run_id, ActionName.CANCEL)
+    by_person = cancel is not None and cancel.by_hand and not cancel.owes_resend
+    return by_person or (record is not None and record.given_up is GivenUp.CANCELLED)
+
+
+def is_undone(run: Run, log: ActionLog, record: Attachment | None) -> bool:
     """Of an agent's latest run. A cancel by its program or by a person was meant."""
-    cancel, resend = log.done(run.run_id, ActionName.CANCEL), log.resend_behind(run.run_id)
-    if run.work_is_done or (cancel and cancel.by_hand and not cancel.owes_resend):
+    if run.work_is_done or was_cancelled_on_purpose(run, log, record):
         return False
+    cancel, resend = log.done(run.run_id, ActionName.CANCEL), log.resend_behind(run.run_id)
     # From 1.5 the SDK itself cancels what a crash left, and gives that an error code.
     was_stopped = cancel or run.error or (resend and resend.stopped_by)
     return run.status is Status.ERROR or (run.status in STOPPED and bool(was_stopped))

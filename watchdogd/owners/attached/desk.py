@@ -71,11 +71,17 @@ class Desk:
     def questions(self) -> dict[socket.socket, Question]:
         return {connection: asked for connection, asked in self._asking.copy().items() if asked}
 
-    def answer(self, connection: socket.socket, wait: float) -> bool:
+    def answer(
+        self,
+        connection: socket.socket,
+        wait: float,
+        why: str | None = None,
+        until: float | None = None,
+    ) -> bool:
         """`wait` is in seconds. Returns whether the program is waiting now."""
         with suppress(OSError):
             connection.setblocking(False)
-            sockets.write_line(connection, {"wait": wait})
+            sockets.write_line(connection, {"wait": wait, "why": why, "until": until})
             if wait:
                 return True
         self._asking.pop(connection, None)

@@ -4,9 +4,17 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from watchdogd.core.facts.attachment import Attachment, Presence, State
+from watchdogd.core.facts.attachment import (
+    Attachment,
+    InFlight,
+    LateResult,
+    Presence,
+    State,
+    WorkKind,
+)
+from watchdogd.core.text import scrub
 from watchdogd.owners import bridges, locks, processes
-from watchdogd.owners.attached.records import Records
+from watchdogd.owners.attached.records import Records, optional_time
 
 if TYPE_CHECKING:
     from watchdogd.owners.attached.sockets import Message
@@ -98,7 +106,18 @@ def _as_answered(record: Attachment, answer: "Message") -> Attachment:
             orders=frozenset(run["orders"]),
             pulses=int(run["pulses"]),
             active_at=float(run["active_at"]),
+            checkpoint_at=optional_time(run.get("checkpoint_at")),
+            in_flight=tuple(map(_in_flight, run.get("in_flight", ()))),
+            late_results=tuple(
+                LateResult(str(late["name"]), str(late["result"]))
+                for late in run.get("late_results", ())
+            ),
         )
     except (LookupError, TypeError, ValueError):
         # The run has ended since we read its record.
         return record._replace(state=State.PASSED_ON)
+
+
+def _in_flight(work: "Message") -> InFlight:
+    name = scrub(str(work["name"]), limit=80)
+    return InFlight(int(work["id"]), WorkKind(work["kind"]), name, float(work["since"]))

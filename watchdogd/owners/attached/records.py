@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from watchdogd.config.settings import Settings
-from watchdogd.core.facts.attachment import Attachment, Recorded, State
+from watchdogd.core.facts.attachment import Attachment, GivenUp, Recorded, State
 from watchdogd.stores.fleet import Fleet
 
 PROTOCOL = 1
@@ -67,6 +67,10 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(_checked(each, str) for each in _checked(value or [], list))
 
 
+def optional_time(value: Any) -> float | None:
+    return None if value is None else float(value)
+
+
 def _path(value: Any) -> str:
     if not os.path.isabs(_checked(value, str)) or b"\0" in os.fsencode(value):
         raise ValueError(value)
@@ -100,4 +104,6 @@ def _attachment(path: str, fields: dict[str, Any]) -> Attachment:
         pid=_checked(fields["pid"], int),
         ticks=_checked(fields.get("ticks"), int, optional=True),
         mark=_checked(fields.get("mark"), str, optional=True),
+        given_up=GivenUp(fields["given_up"]) if fields.get("given_up") else None,
+        checkpoint_at=optional_time(fields.get("checkpoint_at")),
     )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.facts.attachment import Presence, State
+from watchdogd.core.facts.attachment import GivenUp, Presence, State
 from watchdogd.core.facts.model import Store
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.stores.fleet import source_at
@@ -33,9 +33,9 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
                 # Undone work can be resumed with its recorded options, the morning after too.
                 agents = unfinished_agents(paths.get(record.agent_id, record.store))
                 is_undone = agents is None or record.agent_id in agents
-                is_of_use = bool(record.awaited_run) or (
-                    is_undone and now - record.saved_at <= keep_for
-                )
+                # Without its record, a failure that the program cancelled would count as undone.
+                is_kept = record.given_up is GivenUp.CANCELLED or now - record.saved_at <= keep_for
+                is_of_use = bool(record.awaited_run) or (is_undone and is_kept)
             if not is_of_use:
                 _remove(record.file)
     with suppress(OSError):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import ActionLog, ActionName
+from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import Evidence, Owner
 from watchdogd.core.judging.drivers import from_outside
@@ -15,6 +16,8 @@ from watchdogd.core.judging.findings import Case, Finding, Kind
 from watchdogd.core.judging.rules.advice import owner_name, resend_command, we_can_resume
 from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.text import scrub
+from watchdogd.owners.attached.programs import Attached
+from watchdogd.owners.attached.records import Records
 from watchdogd.stores.source import Source
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
@@ -36,7 +39,12 @@ def undone_work(
     unfinished: Iterable[tuple[Source, Run]], log: ActionLog, settings: Settings, now: float
 ) -> list[Undone]:
     """Latest first. `unfinished` are agents' latest runs."""
-    suspects = [(source, run) for source, run in unfinished if run.active or is_undone(run, log)]
+    records = Attached(Records(settings.state_dir).read())
+    suspects = [
+        (source, run)
+        for source, run in unfinished
+        if run.active or is_undone(run, log, records.by_run.get(run.run_id))
+    ]
     suspects.sort(key=lambda each: each[1].updated_at, reverse=True)
     ended = [each for each in suspects if not each[1].active]
     pinned: dict[str, frozenset[str]] = {}
@@ -55,7 +63,8 @@ def undone_work(
     for source, run in suspects:
         store, own = Store(source.path, source.abilities), settings.for_workspace(run.folder)
         case = cases.get(run.run_id) or Case(
-            run, store, _LONG_GONE, from_outside(store), own, log, 0.0, now
+            *(run, store, _LONG_GONE, from_outside(store), own, log, 0.0, now),
+            attachment=records.of_chain(log.chain(run.run_id)),
         )
         finding = findings.get(run.run_id)
         if _has_stopped(case, finding) and settings.admits(case.run.folder):
@@ -69,13 +78,17 @@ def undone_work(
 def _has_stopped(case: Case, finding: Finding | None) -> bool:
     if not case.run.active:
         is_at_work = case.run.output_after_end and case.owner_blocked
-        return is_undone(case.run, case.log) and not is_at_work
+        return is_undone(case.run, case.log, case.own_attachment) and not is_at_work
     is_stuck = finding is not None and finding.kind is Kind.STUCK_RUN
+    if case.given_up is GivenUp.CANCELLED:
+        return False
     return is_stuck and case.run.trace.seq is not None and not case.run.work_is_done
 
 
 def _why(case: Case) -> str:
     run, cancel = case.run, case.log.done(case.run.run_id, ActionName.CANCEL)
+    if case.given_up is GivenUp.CLOSED:
+        return "its program closed the agent first, and may have done the job another way"
     if run.active:
         return "its program crashed" if case.owner_gone else "it is stuck"
     if run.status is Status.ERROR:

@@ -53,6 +53,8 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
         yield from safety.terminate(finding)
     if step is ActionName.RESEND:
         yield from resending.holds(finding, facts, situation)
+    if step is ActionName.CANCEL and facts.request and facts.request.step is ActionName.RESEND:
+        yield from resending.before_cancel(finding.case, facts.request)
     if step is ActionName.NUDGE:
         yield from looping.nudge(finding, unattended)
     if unattended:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from watchdogd.core import tools
+from watchdogd.core.deciding.gate import in_flight
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
-from watchdogd.core.deciding.plan import is_outage_try
+from watchdogd.core.deciding.plan import Request, is_outage_try
 from watchdogd.core.facts.action_log import ActionName, Outcome
-from watchdogd.core.facts.attachment import State
+from watchdogd.core.facts.attachment import GivenUp, State
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import ErrorClass, attempts_allowed
@@ -16,11 +17,16 @@ from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
 
+_CLOSED = Hold(
+    HoldCode.CLOSED, "Its program closed the agent, and may have done the job another way."
+)
+
 
 def holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
     yield from lasting(finding, facts, situation)
     match driver := finding.case.driver:
         case OwnProgram():
+            yield from in_flight.holds(finding.case, facts.request)
             if not finding.case.run.active and not driver.keeps_ending_back:
                 yield Hold(HoldCode.BUSY, "Its program has yet to see the run end.")
         case ResumingProgram() | OurBridge() | Nobody():
@@ -29,11 +35,20 @@ def holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold
             assert_never(driver)
 
 
+def before_cancel(case: Case, request: Request) -> Iterator[Hold]:
+    """A person who asks for a resend does not want the run cancelled and then left."""
+    if case.driver.works_from_inside and case.given_up is GivenUp.CLOSED:
+        yield _CLOSED
+    yield from in_flight.holds(case, request)
+
+
 def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
     """Those that would still hold once the run was cancelled and its owner out of the way."""
     case = finding.case
     if not case.run.is_latest or case.log.done(case.run.run_id, ActionName.RESEND):
         yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
+    if case.given_up is GivenUp.CLOSED and facts.request is None:
+        yield _CLOSED
     match case.driver:
         case OwnProgram(record=record):
             if record.is_abandoned and "local.customTools" in record.recorded.unrecorded:
@@ -60,11 +75,12 @@ def _wanted(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
 
 def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
     run, recorded = case.run, case.attachment.recorded if case.attachment else None
-    if recorded and recorded.has_images and not run.saved_own_checkpoint:
+    if recorded and recorded.has_images and case.checkpoint_at is None:
         reason = "The run saved no checkpoint, and the images of its request are not recorded."
         yield Hold(HoldCode.NO_CHECKPOINT, reason)
-    if not run.agent_has_checkpoint and not recorded:
-        yield Hold(HoldCode.NO_CHECKPOINT, "The agent has no checkpoint to continue from.")
+    if not case.checkpoint_has_request and not recorded:
+        reason = "No checkpoint has the run's request, so a resend would not know what was asked."
+        yield Hold(HoldCode.NO_CHECKPOINT, reason)
     if not run.model:
         yield Hold(HoldCode.NO_MODEL, "The store does not say which model the run used.")
     if run.own_file_system:
@@ -106,7 +122,7 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
         if met_outage or is_outage_try(case, situation.outage):
             yield from _through_outage(finding, situation)
             return
-    if case.now - finding.due_at > case.lookback:
+    if case.now - stopped_at(finding) > case.lookback:
         reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
         yield Hold(HoldCode.TOO_OLD, reason)
     limit = case.settings.resend.attempts
@@ -119,6 +135,14 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
     if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
         reason = "Its program has had the run's ending, and may have done the work another way."
         yield Hold(HoldCode.PASSED_ON, reason)
+
+
+def stopped_at(finding: Finding) -> float:
+    """When the job last had anything at work, or its budget ran out."""
+    case, record = finding.case, finding.case.driver.record
+    if in_flight.in_the_way(case):
+        return case.now
+    return max(finding.due_at, record.active_at if record else 0.0)
 
 
 def _through_outage(finding: Finding, situation: Situation) -> Iterator[Hold]:

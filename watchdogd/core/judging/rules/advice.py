@@ -1,5 +1,6 @@
 """The pieces of advice that several rules share."""
 
+from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.text import short
 
@@ -51,10 +52,17 @@ def how_to_resume(finding: Finding) -> str:
     case = finding.case
     if case.run.work_is_done:
         return "The model had finished its turn, so there is nothing to resume."
+    if case.given_up is GivenUp.CLOSED:
+        return "Its program closed the agent, so check whether it did the job another way."
+    if work := case.driver.in_flight:
+        return (
+            f"Its program waits while {work[0].label} is still at work. To go on beside that, "
+            f"`{resend_command(case)} --beside-owner`."
+        )
     if case.driver.works_from_inside:
         return f"Its program waits, and `{resend_command(case)}` has it go on."
-    if not case.run.agent_has_checkpoint and not case.attachment:
-        return "It has no checkpoint, so send the prompt again from your program."
+    if not case.checkpoint_has_request and not case.attachment:
+        return "No checkpoint has its request, so send the prompt again from your program."
     if not we_can_resume(case):
         return "Send again on the same agent from your program."
     return f"To resume, send again from your program, or `{resend_command(case)}`."
@@ -66,7 +74,7 @@ def we_can_resume(case: Case) -> bool:
         return False
     if case.attachment:
         return not case.attachment.recorded.beyond_us(case.settings.resend)
-    return case.run.agent_has_checkpoint
+    return case.checkpoint_has_request
 
 
 def attach_it(case: Case) -> str:

@@ -1,5 +1,6 @@
 """A run that was cancelled, and whose story is not over."""
 
+from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import STOPPED, Status
 from watchdogd.core.facts.owners import Owner
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level, Rule
@@ -13,7 +14,7 @@ def zombie(case: Case) -> Finding | None:
     run = case.run
     if run.status not in STOPPED or not run.output_after_end or run.let_go:
         return None
-    if case.was_cancelled_at_work:
+    if case.was_cancelled_at_work or case.given_up is GivenUp.CANCELLED:
         return None
     still_working = run.trace.end is None and case.silence <= case.lookback
     if not case.recent and not still_working:
@@ -35,6 +36,8 @@ def interrupted(case: Case) -> Finding | None:
     run = case.run
     cancel = case.log.interruption(run.run_id)
     if cancel is None or run.status is not Status.CANCELLED or not run.is_latest:
+        return None
+    if case.given_up is GivenUp.CANCELLED:
         return None
     # A program that stores no events gives no sign of letting go, and so none of being blocked.
     if case.owner_blocked and run.trace.seq is not None:

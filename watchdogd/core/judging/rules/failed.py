@@ -9,12 +9,15 @@ from watchdogd.core.judging.rules.advice import (
     how_to_resume,
     remedy,
 )
+from watchdogd.core.judging.undone import was_cancelled_on_purpose
 from watchdogd.core.text import span
 
 
 def failed(case: Case) -> Finding | None:
     run = case.run
     if run.status is not Status.ERROR or not run.is_latest or not case.recent:
+        return None
+    if was_cancelled_on_purpose(run, case.log, case.own_attachment):
         return None
     error = {
         ErrorClass.TRANSIENT: "an error that usually passes",

@@ -1,5 +1,6 @@
 """A run that has been silent past its budget."""
 
+from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level, Rule
 from watchdogd.core.judging.rules.advice import ATTACH, attach_it, resend_command, we_can_resume
@@ -12,7 +13,8 @@ def stuck(case: Case) -> Finding | None:
     if budget is None or case.silence <= budget.seconds:
         return None
     gone = case.owner_gone
-    level = Level.PROBLEM
+    # Its program may have exited before the SDK could store its cancel.
+    level = Level.NOTICE if case.given_up is GivenUp.CANCELLED else Level.PROBLEM
     if run.status is Status.QUEUED:
         cause, what, level = Cause.NEVER_STARTED, "Never started", Level.NOTICE
     elif run.trace.open_calls:
@@ -54,6 +56,8 @@ def _advise(finding: Finding) -> str:
     cancel = f"`watchdogd cancel {run}` frees the agent"
     if finding.cause is Cause.NEVER_STARTED:
         return f"It would block the agent's next send; {cancel}."
+    if case.given_up:
+        return f"Its program has given the job up ({case.given_up}); {cancel}."
     if case.driver.works_from_inside:
         return f"`watchdogd resend {run}` has its program go on; `watchdogd cancel {run}` ends it."
     if not case.owner_gone:

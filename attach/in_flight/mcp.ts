@@ -1,0 +1,92 @@
+// Knowing when an MCP server is at work on a call. We only listen to its traffic.
+
+import type { ChildProcess } from "node:child_process";
+import { isCalledBySdk } from "../loaders/this_file";
+import { aroundSpawn } from "../sdk/spawning";
+import { type Json, lineReader, parsed, quietly, replaceMethod } from "../util";
+import { currentInFlight } from "./in_flight";
+
+const BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
+
+/** The calls that one server has yet to answer. */
+class Calls {
+  private readonly ends = new Map<unknown, (result?: unknown) => void>();
+
+  get areOpen(): boolean {
+    return this.ends.size > 0;
+  }
+
+  sent(text: unknown): void {
+    if (typeof text !== "string" || !BEGINS_OR_ENDS_A_CALL.test(text)) return;
+    const { id, method, params } = parsed(text);
+    if (method === "notifications/cancelled") this.end(params.requestId);
+    const inFlight = method === "tools/call" ? currentInFlight() : undefined;
+    if (inFlight) this.ends.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
+  }
+
+  received(line: string): void {
+    const { id, method, result, error }: Json = this.areOpen ? parsed(line) : {};
+    if (method === undefined) this.end(id, result ?? error);
+  }
+
+  private end(id: unknown, result?: unknown): void {
+    this.ends.get(id)?.(result);
+    this.ends.delete(id);
+  }
+
+  endAll(): void {
+    for (const id of this.ends.keys()) this.end(id);
+  }
+}
+
+export function watchMcpCalls(): void {
+  aroundSpawn({ after: (child) => (currentInFlight() || isCalledBySdk()) && watchPipes(child) });
+  if (typeof fetch === "function") watchFetch();
+}
+
+function watchPipes(child: ChildProcess): void {
+  const { stdin, stdout } = child;
+  if (!stdin || !stdout) return;
+  const [calls, write] = [new Calls(), stdin.write];
+  let isReading = false;
+  replaceMethod(stdin, "write", (...given: unknown[]) => {
+    quietly(() => calls.sent(given[0]));
+    // Not before the first call, since a reader of ours would start another process's output early.
+    if (calls.areOpen && !isReading) {
+      isReading = true;
+      stdout.on(
+        "data",
+        lineReader((line) => calls.received(line)),
+      );
+      child.once("exit", () => calls.endAll());
+    }
+    return Reflect.apply(write, stdin, given);
+  });
+}
+
+function watchFetch(): void {
+  globalThis.fetch = new Proxy(fetch, {
+    apply(real, self, given) {
+      const calls = new Calls();
+      if (currentInFlight()) quietly(() => calls.sent(given[1]?.body));
+      const answer: Promise<Response> = Reflect.apply(real, self, given);
+      if (calls.areOpen) {
+        const over = () => calls.endAll();
+        answer.then((response) => readAnswer(response.clone(), calls)).then(over, over);
+      }
+      return answer;
+    },
+  });
+}
+
+/** It is JSON, or a stream of events that have JSON after `data:`. */
+async function readAnswer(response: Response, calls: Calls): Promise<void> {
+  if (!response.headers.get("content-type")?.includes("event-stream")) {
+    return calls.received(await response.text());
+  }
+  const read = lineReader((line) => calls.received(line.replace(/^data:/, "")));
+  for await (const bytes of response.body!) {
+    read(bytes);
+    if (!calls.areOpen) return;
+  }
+}

@@ -1,0 +1,281 @@
+// A job is one send of the program, over the tries that resends add to it.
+//
+//   starting -> running -> waiting -> resending -> running -> ... -> ended
+//
+// It waits after a run has failed or watchdogd has cancelled it, and keeps that ending back meanwhile.
+
+import type { Work } from "../in_flight/in_flight";
+import { askWatchdogs } from "../protocol/ask";
+import { DiskRecord, type GivenUp, type Recorded } from "../protocol/record";
+import type { AgentOptions, Run, RunStatus } from "../sdk/types";
+import { hasMethods, PATIENCE, SECOND, within } from "../util";
+import { gaveUpNotice, waitingNotice } from "./notices";
+import { register, unregister } from "./registry";
+import type { Request } from "./request";
+import { Chapter, Story } from "./story";
+import { Try } from "./try";
+
+/** The SDK may be slow to start its MCP servers. */
+const RESEND_STARTS_WITHIN = 600 * SECOND;
+
+export interface JobAgent extends Recorded {
+  readonly options: Partial<AgentOptions>;
+  readonly usesDefaultStore: boolean;
+  /** The options that it was made with, and that watchdogd's own bridge could not give it. */
+  readonly unrecorded: string[];
+  readonly isClosed: boolean;
+}
+
+type State = "starting" | "running" | "waiting" | "resending" | "ended";
+
+export class Job {
+  state: State = "starting";
+  readonly story = new Story(this);
+  /** The real run of each try that has started. */
+  readonly runs: Run[] = [];
+  readonly tries: Try[] = [];
+  /** Grows with all that the job does, so that watchdogd can tell whether it has woken up. */
+  readonly activity = { pulses: 0, at: 0 };
+  /** Set while a resend is starting, even if the job has ended meanwhile. */
+  resendStarting: Promise<void> | undefined;
+  private givenUp: GivenUp | undefined;
+  private record: DiskRecord | undefined;
+  private asking: AbortController | undefined;
+  /** What the program has told the model since the last checkpoint. */
+  private steers: string[] = [];
+
+  constructor(
+    readonly agent: JobAgent,
+    private readonly request: Request,
+  ) {}
+
+  get run(): Run {
+    return this.runs[this.runs.length - 1];
+  }
+
+  private get latestTry(): Try {
+    return this.tries[this.tries.length - 1];
+  }
+
+  get isWaiting(): boolean {
+    return this.state === "waiting" || this.state === "resending";
+  }
+
+  /** When its latest run last saved one, in seconds since the epoch. */
+  get checkpointAt(): number | undefined {
+    return this.latestTry.checkpointAt && this.latestTry.checkpointAt / SECOND;
+  }
+
+  get workInFlight(): Work[] {
+    return this.tries.flatMap((each) => each.inFlight.work);
+  }
+
+  private newTry(): Try {
+    const { activity } = this;
+    return new Try(() => {
+      activity.pulses++;
+      activity.at = Date.now();
+    });
+  }
+
+  sendFirst(): Promise<Run> {
+    const first = (this.tries[0] = this.newTry());
+    return first.inFlight.during(() => this.request.first(first.listen));
+  }
+
+  /** Returns whether the run is recorded, and so can be acted on. */
+  begin(run: Run): boolean {
+    if (!hasMethods(run, ["stream", "wait", "cancel", "onDidChangeStatus"])) {
+      throw new Error("they lack methods that we need");
+    }
+    this.record = new DiskRecord(this.agent, this.request.describe(this.agent.unrecorded));
+    if (this.agent.isClosed) this.givenUp = "closed";
+    return this.follow(run);
+  }
+
+  private follow(run: Run): boolean {
+    this.runs.push(run);
+    this.story.chapters.push(new Chapter(run.id));
+    this.state = "running";
+    if (!this.save() && this.runs.length === 1) return false;
+    register(this, run.id);
+    // The program may keep the run for long, and that must not keep this job and its prompt.
+    const stopListening = run.onDidChangeStatus((status) => {
+      if (status !== "running") stopListening();
+      if (run === this.run) this.runEnded(status);
+    });
+    this.runEnded(run.status);
+    return true;
+  }
+
+  private save(): boolean {
+    const running = this.isWaiting ? "held" : "running";
+    return this.record!.save({
+      state: this.state === "ended" ? "passed_on" : running,
+      runs: this.runs.map((run) => run.id),
+      given_up: this.givenUp,
+      checkpoint_at: this.checkpointAt,
+    });
+  }
+
+  noteCheckpoint(): void {
+    this.latestTry.checkpointAt = Date.now();
+    this.steers = [];
+  }
+
+  private runEnded(status: RunStatus): void {
+    if (status === "running" || this.state !== "running") return;
+    const { wasInterrupted } = this.story.latest;
+    if (wasInterrupted && this.givenUp === "closed") return this.giveUp("the agent was closed");
+    if (this.givenUp || !(wasInterrupted || status === "error")) return this.end(status);
+    this.state = "waiting";
+    if (this.save()) void this.waitForResend();
+    else this.end(status);
+  }
+
+  private async waitForResend(): Promise<void> {
+    const [run, chapter] = [this.run, this.story.latest];
+    this.asking = new AbortController();
+    const { refusal } = await askWatchdogs(
+      { agent: this.agent.id, run: run.id },
+      {
+        signal: this.asking.signal,
+        isOwedAnAnswer: chapter.wasInterrupted,
+        onWait: (until, why) => this.tell(waitingNotice(until, why)),
+      },
+    );
+    await this.resendStarting;
+    if (run === this.run && this.isWaiting) this.giveUp(refusal ?? "it is no longer running");
+  }
+
+  private tell(notice: string): void {
+    if (!this.isWaiting || this.story.latest.notices.includes(notice)) return;
+    this.closeOpenCalls();
+    this.story.latest.tell(notice);
+  }
+
+  private closeOpenCalls(): void {
+    this.request.inContext(() => this.latestTry.closeOpenCalls());
+  }
+
+  /** An error that watchdogd has done nothing about reaches the program just as it would have. */
+  private giveUp(why: string, status = this.run.status): void {
+    const { story } = this;
+    if (this.state === "ended") return;
+    if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
+      story.gaveUp = gaveUpNotice(why);
+      this.closeOpenCalls();
+      // The ending of a failed run has the SDK's own message, so the notice comes before it.
+      if (status === "error") story.latest.tell(story.gaveUp);
+    }
+    this.end(status);
+  }
+
+  private end(status: RunStatus): void {
+    if (this.state === "ended") return;
+    this.state = "ended";
+    this.asking?.abort();
+    // The record of a job that did not finish tells watchdogd why it must not resend it.
+    if (status === "finished") this.record!.remove();
+    else if (this.save()) this.record!.keepUntilNextSend();
+    void this.letGoOnceStored();
+    this.story.end(status);
+  }
+
+  private async letGoOnceStored(): Promise<void> {
+    await this.run.wait().catch(() => {});
+    await this.resendStarting;
+    const { story } = this;
+    unregister(this, this.runs.length === 1 && story.status === this.run.status && !story.gaveUp);
+    story.job = undefined;
+    for (const each of this.tries) each.inFlight.forget();
+  }
+
+  // What the program can do.
+
+  /** It has closed the agent. The run goes on, as it does in the bare SDK, but is never resent. */
+  close(): void {
+    if (this.givenUp || this.state === "ended") return;
+    this.givenUp = "closed";
+    if (this.isWaiting) this.end(this.run.status);
+    else this.save();
+  }
+
+  /** It is about to send on the agent again. */
+  giveWay(): void {
+    if (this.isWaiting) this.end(this.run.status);
+  }
+
+  async cancel(): Promise<void> {
+    if (this.state === "ended") return;
+    const wasRunning = this.run.status === "running";
+    // Recorded first, since the program may exit before the SDK has written to its store.
+    this.givenUp = "cancelled";
+    const cancelling = this.run.cancel();
+    this.end("cancelled");
+    await cancelling;
+    // The store now says that the program cancelled the run, and we need say no more.
+    if (wasRunning) this.record!.remove();
+  }
+
+  async steer(text: string): ReturnType<NonNullable<Run["steer"]>> {
+    const answer = await this.run.steer!(text);
+    if (answer === "complete_delivered") this.steers.push(text);
+    return answer;
+  }
+
+  // What watchdogd can order.
+
+  /** Stops the run. With no `why` the job then waits for its resend, and otherwise it is over. */
+  async interrupt(why?: string): Promise<void> {
+    const { run } = this;
+    this.story.latest.wasInterrupted ||= run.status === "running";
+    const cancelling = run.cancel();
+    if (why) this.giveUp(why, "cancelled");
+    // With its store locked, the SDK throws although the run has stopped. It writes again later.
+    await cancelling.catch((error) => {
+      if (run.status !== "cancelled") throw error;
+    });
+  }
+
+  /** Returns the new run, or nothing if the job ended first. */
+  async resend(text: string, repeat: boolean): Promise<Run | undefined> {
+    this.state = "resending";
+    const starting = this.sendAgain(text, repeat);
+    this.resendStarting = within(starting, RESEND_STARTS_WITHIN).then(() => {
+      this.resendStarting = undefined;
+      if (this.state === "resending") this.giveUp("the resend did not start");
+    });
+    return starting;
+  }
+
+  private async sendAgain(text: string, repeat: boolean): Promise<Run | undefined> {
+    // Until then the SDK may still write to the agent for the old run.
+    await within(this.run.wait(), PATIENCE);
+    if (!this.isWaiting) return undefined;
+    this.closeOpenCalls();
+    this.latestTry.inFlight.refuseTools();
+    const next = this.newTry();
+    const said = this.steers.map((steer) => `\n\nWhile it ran, the user added:\n\n${steer}`);
+    let run: Run;
+    try {
+      run = await this.request.inContext(() =>
+        next.inFlight.during(() => this.request.again(next.listen, text + said.join(""), repeat)),
+      );
+    } catch (error) {
+      if (this.isWaiting) this.state = "waiting";
+      throw error;
+    }
+    if (!this.isWaiting) {
+      next.inFlight.refuseTools();
+      await run.cancel();
+      return run;
+    }
+    const old = this.story.latest;
+    this.asking?.abort();
+    this.tries.push(next);
+    this.follow(run);
+    old.close("resent");
+    return run;
+  }
+}

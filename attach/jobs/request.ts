@@ -1,0 +1,83 @@
+// What the program asked for, kept as it was at that moment so that it can be asked for again.
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { describeSend } from "../protocol/describe";
+import {
+  copyAgentOptions,
+  copyModel,
+  copyPrompt,
+  copySendOptions,
+  flatSendOptions,
+} from "../sdk/copies";
+import type { AgentOptions, Prompt, Run, SDKAgent, SendOptions } from "../sdk/types";
+import type { Json } from "../util";
+
+/** Adds our own listeners to a send's options. */
+export type Listen = (options: SendOptions) => SendOptions;
+
+export interface Request {
+  /** Makes the program's own call. */
+  first(listen: Listen): Promise<Run>;
+  /** Makes it again with `text`. With `repeat` the request follows that. */
+  again(listen: Listen, text: string, repeat: boolean): Promise<Run>;
+  /** Runs `step` in the async context of the program's call. */
+  inContext<T>(step: () => T): T;
+  /** The fields of the job's record. */
+  describe(agentsUnrecorded: string[]): Json;
+}
+
+/** `defaults` are what the SDK takes from the agent for this send. */
+export function sendRequest(
+  send: SDKAgent["send"],
+  prompt: Prompt,
+  options: SendOptions,
+  agent: Partial<AgentOptions>,
+  defaults: Pick<SendOptions, "model" | "mode">,
+): Request {
+  const [given, keptPrompt, keptAgent] = [
+    flatSendOptions(options),
+    copyPrompt(prompt),
+    copyAgentOptions(agent),
+  ];
+  // A repeated key would fetch the old run, and `force` could expire a healthy one.
+  const { idempotencyKey, ...kept } = copySendOptions(given);
+  kept.local = { ...kept.local, force: false };
+  kept.model ??= copyModel(defaults.model);
+  kept.mode ??= defaults.mode;
+
+  return {
+    first: (listen) => send(prompt, listen(withAgentsCallbacks(given, agent))),
+    async again(listen, text, repeat) {
+      const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
+      const repeated = { ...request, text: `${text}\n\nThe request was:\n\n${request.text}` };
+      // At each send the SDK reads the agent's `local`, which is still the program's own object.
+      const { local } = agent;
+      agent.local = keptAgent.local;
+      try {
+        return await send(repeat ? repeated : text, listen(withAgentsCallbacks(kept, keptAgent)));
+      } finally {
+        agent.local = local;
+      }
+    },
+    inContext: AsyncLocalStorage.snapshot(),
+    describe: (agentsUnrecorded) => describeSend(keptAgent, keptPrompt, kept, agentsUnrecorded),
+  };
+}
+
+/** A send's own callbacks replace its agent's, so those that we listen in on must be in the send. */
+function withAgentsCallbacks(options: SendOptions, agent: Partial<AgentOptions>): SendOptions {
+  const local = { ...options.local };
+  local.customTools ??= agent.local?.customTools;
+  local.onConnectionStateChange ??= agent.local?.onConnectionStateChange;
+  return { ...options, local };
+}
+
+/** A summary has no prompt and no options, and is resent by asking for it again. */
+export function summaryRequest(summarize: SDKAgent["summarize"]): Request {
+  return {
+    first: () => summarize(),
+    again: () => summarize(),
+    inContext: AsyncLocalStorage.snapshot(),
+    describe: () => ({ unrecorded: ["the request for a summary"] }),
+  };
+}

@@ -1,0 +1,66 @@
+// One try at a job: we listen in on its callbacks, and so know what it is doing.
+
+import { InFlight } from "../in_flight/in_flight";
+import { watchedTools } from "../in_flight/tools";
+import type { InteractionUpdate, SendOptions } from "../sdk/types";
+import { type Json, quietly } from "../util";
+import { CUT_SHORT } from "./notices";
+
+export class Try {
+  readonly inFlight: InFlight;
+  /** When it last saved a checkpoint, in milliseconds since the epoch. */
+  checkpointAt: number | undefined;
+  /** The latest update of each, by its id. */
+  private readonly openCalls = new Map<string, Json>();
+  private onDelta: SendOptions["onDelta"];
+
+  /** `pulse` is called for all that the run does, including what its store does not show. */
+  constructor(private readonly pulse: () => void) {
+    this.inFlight = new InFlight();
+  }
+
+  listen = (options: SendOptions): SendOptions => {
+    const { inFlight } = this;
+    const { customTools, onConnectionStateChange } = options.local ?? {};
+    const onStep = inFlight.watchedCallback("onStep", options.onStep);
+    this.onDelta = inFlight.watchedCallback("onDelta", options.onDelta);
+    return {
+      ...options,
+      onStep,
+      onDelta: (delta) => {
+        quietly(() => this.note(delta.update));
+        return this.onDelta?.(delta);
+      },
+      local: {
+        ...options.local,
+        customTools: customTools && watchedTools(customTools, inFlight),
+        onConnectionStateChange: (state) => {
+          this.pulse();
+          return onConnectionStateChange?.(state);
+        },
+      },
+    };
+  };
+
+  private note(update: InteractionUpdate): void {
+    // A server that an agent left in the background may print for ever.
+    if (update.type !== "shell-output-delta") this.pulse();
+    if (update.type === "tool-call-started" || update.type === "partial-tool-call") {
+      this.openCalls.set(update.callId, update);
+      this.inFlight.callOpened(update.callId, update.toolCall);
+    } else if (update.type === "tool-call-completed") {
+      this.openCalls.delete(update.callId);
+      this.inFlight.callClosed(update.callId, update.toolCall);
+    }
+  }
+
+  /** Tells the program's `onDelta` that the calls which the run left open will not come back. */
+  closeOpenCalls(): void {
+    for (const open of this.openCalls.values()) {
+      const toolCall = { ...open.toolCall, result: CUT_SHORT };
+      const update = { ...open, type: "tool-call-completed", toolCall } as InteractionUpdate;
+      Promise.resolve(quietly(() => this.onDelta?.({ update }))).catch(() => {});
+    }
+    this.openCalls.clear();
+  }
+}

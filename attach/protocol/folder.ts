@@ -1,0 +1,92 @@
+// The private folder: our records, our socket, and the sockets of the watchdogds.
+
+import crypto from "node:crypto";
+import fs from "node:fs";
+import net from "node:net";
+import os from "node:os";
+import path from "node:path";
+import { type Json, lineReader, parsed, quietly } from "../util";
+
+export const PROTOCOL = 1;
+export const FOLDER = findFolder();
+
+function findFolder(): string {
+  const { WATCHDOGD_STATE_DIR: named, XDG_STATE_HOME: xdg } = process.env;
+  const home = quietly(() => os.homedir()) ?? "/";
+  const base = xdg && path.isAbsolute(xdg) ? xdg : path.join(home, ".local/state");
+  const state = named ? named.replace(/^~(?=\/|$)/, home) : path.join(base, "watchdogd");
+  return quietly(() => path.resolve(state, "attached")) ?? "/";
+}
+
+/** The names of the files that we have written, and not removed. */
+const written = new Set<string>();
+let ownName = "";
+let folderDescriptor: number | undefined;
+let takeConnection: (socket: net.Socket) => void = (socket) => socket.destroy();
+
+export function socketTakes(take: (socket: net.Socket) => void): void {
+  takeConnection = take;
+}
+
+/** A socket's path is limited to about 100 bytes. */
+export function socketAddress(name: string): string {
+  const direct = path.join(FOLDER, name);
+  if (Buffer.byteLength(direct) < 100) return direct;
+  folderDescriptor ??= fs.openSync(FOLDER, "r");
+  return `/proc/self/fd/${folderDescriptor}/${name}`;
+}
+
+/** Makes sure that our socket is there. Throws if it cannot be. */
+function listen(): void {
+  if (ownName && fs.existsSync(pathOf("sock"))) return;
+  fs.mkdirSync(FOLDER, { recursive: true, mode: 0o700 });
+  if (fs.statSync(FOLDER).uid !== process.geteuid?.()) throw new Error("it is another user's");
+  fs.chmodSync(FOLDER, 0o700);
+  if (!ownName) {
+    ownName = `program-${crypto.randomBytes(6).toString("hex")}`;
+    process.on("exit", () => written.size || quietly(() => fs.unlinkSync(pathOf("sock"))));
+  }
+  if (folderDescriptor !== undefined) fs.closeSync(folderDescriptor);
+  folderDescriptor = undefined;
+  // Node removes the name that it listened on when it exits, and the socket must outlive us: by
+  // refusing a connection it proves that we have ended.
+  const server = net.createServer(takeConnection);
+  server.on("error", () => {}).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
+  server.unref();
+  fs.renameSync(pathOf("new"), pathOf("sock"));
+}
+
+function pathOf(suffix: string): string {
+  return path.join(FOLDER, `${ownName}.${suffix}`);
+}
+
+/** Replaces the file of ours that ends in `suffix`. Throws if it cannot, and then leaves none. */
+export function writeFile(suffix: string, content: Json): void {
+  try {
+    listen();
+    fs.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 0o600 });
+    fs.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
+    written.add(suffix);
+  } catch (error) {
+    quietly(() => fs.unlinkSync(pathOf(`${suffix}.new`)));
+    // One that is out of date could have a finished job resent.
+    removeFile(suffix);
+    throw error;
+  }
+}
+
+export function removeFile(suffix: string): void {
+  if (written.delete(suffix)) quietly(() => fs.unlinkSync(pathOf(suffix)));
+}
+
+/** A message is one line of JSON. */
+export function onMessage(socket: net.Socket, hear: (message: Json) => void): void {
+  socket.on(
+    "data",
+    lineReader((line) => hear(parsed(line))),
+  );
+}
+
+export function asLine(message: Json): string {
+  return `${JSON.stringify({ protocol: PROTOCOL, ...message })}\n`;
+}

@@ -1,0 +1,109 @@
+// Wrapping one agent, so that each of its sends becomes a job.
+
+import { Job, type JobAgent } from "../jobs/job";
+import { jobsOf } from "../jobs/registry";
+import { type Request, sendRequest, summaryRequest } from "../jobs/request";
+import { askWatchdogs } from "../protocol/ask";
+import { unrecordedOfAgent } from "../protocol/describe";
+import { forgetEndedJob, hasEndedJob } from "../protocol/record";
+import { Resumption } from "../protocol/resumption";
+import { quietly, replaceMethod, warnOnce } from "../util";
+import { isBridgeShuttingDown } from "./bridge";
+import { ownHandle } from "./handles";
+import { mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
+import type { AgentOptions, Prompt, Run, Sdk, SDKAgent, SendOptions } from "./types";
+
+export async function attachAgent(
+  sdk: Sdk,
+  real: SDKAgent,
+  given: Partial<AgentOptions>,
+  isResumed: boolean,
+): Promise<void> {
+  const options = optionsOf(real, given);
+  const store = storePath(sdk, real, options);
+  if (!store) return;
+  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  onCheckpoint(real, noteCheckpoint);
+  if (!isResumed) return;
+  agent.resumption = new Resumption(sdk, agent);
+  const isOurOwn = jobsOf(agent.id).length > 0 || hasEndedJob(agent.id);
+  if (!isOurOwn && (await mayHaveUnfinishedRun(real))) agent.resumption.announce();
+}
+
+function noteCheckpoint(agentId: string): void {
+  jobsOf(agentId).at(-1)?.noteCheckpoint();
+}
+
+class AttachedAgent implements JobAgent {
+  readonly id: string;
+  readonly usesDefaultStore: boolean;
+  isClosed = false;
+  /** Until a resumed agent's first send. */
+  resumption: Resumption | undefined;
+  private hasSent = false;
+
+  constructor(
+    real: SDKAgent,
+    readonly options: Partial<AgentOptions>,
+    readonly store: string,
+    readonly unrecorded: string[],
+  ) {
+    this.id = real.agentId;
+    this.usesDefaultStore = !options.local?.store;
+
+    const send = real.send.bind(real);
+    replaceMethod(real, "send", (prompt: Prompt, sending?: SendOptions) => {
+      // The SDK gives an agent's mode to its first send alone.
+      const defaults = { model: real.model, mode: this.hasSent ? undefined : options.mode };
+      const request = quietly(() => sendRequest(send, prompt, sending ?? {}, options, defaults));
+      return request ? this.start(request) : send(prompt, sending);
+    });
+    if (typeof real.summarize === "function") {
+      const summarize = real.summarize.bind(real);
+      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize)));
+    }
+    for (const name of ["close", Symbol.asyncDispose] as const) {
+      const close: () => unknown = real[name];
+      if (typeof close !== "function") continue;
+      replaceMethod(real, name, () => {
+        quietly(() => this.close());
+        return close.call(real);
+      });
+    }
+  }
+
+  private close(): void {
+    this.resumption?.withdraw();
+    if (isBridgeShuttingDown()) return;
+    this.isClosed = true;
+    for (const job of jobsOf(this.id)) if (job.agent === this) job.close();
+  }
+
+  private async start(request: Request): Promise<Run> {
+    for (const earlier of jobsOf(this.id)) {
+      earlier.giveWay();
+      if (earlier.resendStarting) await earlier.resendStarting;
+    }
+    const job = new Job(this, request);
+    const run = await job.sendFirst().catch((error) => this.onceFreed(job, error));
+    this.hasSent = true;
+    this.resumption?.withdraw();
+    this.resumption = undefined;
+    forgetEndedJob(this.id);
+    try {
+      return job.begin(run) ? ownHandle(job.story, job.runs) : run;
+    } catch (error) {
+      warnOnce("the runs of this SDK are of a shape that this file does not know", error);
+      return run;
+    }
+  }
+
+  /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
+  private async onceFreed(job: Job, error: Error): Promise<Run> {
+    const isBlocked = /already has active run/.test(error?.message) && !jobsOf(this.id).length;
+    if (!isBlocked || !this.resumption) throw error;
+    this.resumption.announce();
+    if (!(await askWatchdogs({ agent: this.id })).wasHeard) throw error;
+    return job.sendFirst();
+  }
+}

@@ -1,0 +1,81 @@
+// Wrapping the statics of the SDK's `Agent`.
+
+import { watchMcpCalls } from "../in_flight/mcp";
+import { watchProcesses } from "../in_flight/processes";
+import { liveJobs } from "../jobs/registry";
+import { socketTakes } from "../protocol/folder";
+import { takeOrder } from "../protocol/orders";
+import { hasMethods, replaceMethod, warnOnce } from "../util";
+import { applyWorkarounds } from "../workarounds";
+import { attachAgent } from "./agent";
+import { IS_BRIDGE, onClientClosed } from "./bridge";
+import { wrapLookups } from "./lookups";
+import type { Sdk } from "./types";
+
+export const HOOK = Symbol.for("watchdogd.attach");
+
+let isProcessWatched = false;
+
+/** Attaches the agents that this SDK makes from now on. `entry` is its main file, if known. */
+export function attach(sdk: Sdk, entry?: string): Sdk {
+  try {
+    const { Agent } = sdk;
+    if (!hasMethods(Agent, ["create", "resume", "getRun"])) {
+      throw new Error("it has no Agent as we know it");
+    }
+    if (Reflect.has(Agent, HOOK)) return sdk;
+    Object.defineProperty(Agent, HOOK, { value: true });
+    wrapMakers(sdk);
+    wrapLookups(sdk);
+    wrapClosers(sdk);
+    applyWorkarounds(entry);
+    if (!isProcessWatched) watchThisProcess();
+    isProcessWatched = true;
+  } catch (error) {
+    warnOnce("this SDK is of a shape that this file does not know", error);
+  }
+  return sdk;
+}
+
+function wrapMakers(sdk: Sdk): void {
+  for (const name of ["create", "resume"] as const) {
+    const real = sdk.Agent[name];
+    replaceMethod(sdk.Agent, name, async (...given: any[]) => {
+      const agent = await Reflect.apply(real, sdk.Agent, given);
+      try {
+        const isResumed = name === "resume";
+        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed);
+      } catch (error) {
+        warnOnce("the agents of this SDK are of a shape that this file does not know", error);
+      }
+      return agent;
+    });
+  }
+}
+
+/** After any of these the program has no more use for the agent, as after closing it. */
+function wrapClosers({ Agent }: Sdk): void {
+  for (const name of ["archive", "delete", "disposeLocalStores"] as const) {
+    const real = Agent[name];
+    if (typeof real !== "function") continue;
+    replaceMethod(Agent, name, async (...given: any[]) => {
+      const result = await Reflect.apply(real, Agent, given);
+      for (const job of liveJobs()) {
+        const isMeant =
+          name === "disposeLocalStores" ? job.agent.usesDefaultStore : job.agent.id === given[0];
+        if (isMeant) job.close();
+      }
+      return result;
+    });
+  }
+}
+
+function watchThisProcess(): void {
+  socketTakes(takeOrder);
+  watchProcesses();
+  watchMcpCalls();
+  const closeAll = () => liveJobs().forEach((job) => job.close());
+  if (IS_BRIDGE) onClientClosed(closeAll);
+  // A program that says that all went well has not crashed.
+  else process.on("exit", (status) => status === 0 && closeAll());
+}

@@ -1,0 +1,24 @@
+// A Python program's runs are in the SDK's bridge, which is then the process that we are in.
+
+import { subscribe } from "node:diagnostics_channel";
+import type { Server } from "node:http";
+import { type Json, quietly } from "../util";
+
+export const IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
+
+let server: Server | undefined;
+
+/** Calls `hear` when the Python program closes its client, which it also does as it exits. */
+export function onClientClosed(hear: () => void): void {
+  subscribe("http.server.response.finish", (message) => {
+    const { request, response, server: answering } = message as Json;
+    if (!request.url?.startsWith("/sdk.v1.")) return;
+    server = answering;
+    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear);
+  });
+}
+
+/** A bridge that is ended by a signal closes its agents, although its program never gave them up. */
+export function isBridgeShuttingDown(): boolean {
+  return server?.listening === false;
+}

@@ -1,0 +1,58 @@
+// All that we use of an agent beyond its public type. Each has a safe answer where it is missing.
+
+import path from "node:path";
+import { type Json, hasMethods, replaceMethod } from "../util";
+import type { AgentOptions, Sdk, SDKAgent } from "./types";
+
+const storeOf = (agent: SDKAgent): Json | undefined => (agent as Json).platform?.store;
+
+/** The options that the agent goes by: the SDK's own copy, with the key and mode that it found. */
+export function optionsOf(agent: SDKAgent, given: Partial<AgentOptions>): Partial<AgentOptions> {
+  return (agent as Json).options ?? { ...given };
+}
+
+/** Nothing for a cloud agent, or for a store of the program's own making. */
+export function storePath(
+  sdk: Sdk,
+  agent: SDKAgent,
+  options: Partial<AgentOptions>,
+): string | undefined {
+  if (options.cloud || agent.agentId.startsWith("bc-")) return undefined;
+  const store: Json = options.local?.store ??
+    storeOf(agent)?.localStore ?? {
+      stateRoot: sdk.getDefaultSdkStateRoot(options.local?.cwd ?? process.cwd()),
+    };
+  if (store.stateRoot) return path.resolve(store.stateRoot, "index.db");
+  return store.rootDir ? path.resolve(store.rootDir) : undefined;
+}
+
+const heardStores = new WeakSet<object>();
+
+/** Calls `hear` as any run of the agent's store saves a checkpoint. The first listener stays. */
+export function onCheckpoint(agent: SDKAgent, hear: (agentId: string) => void): void {
+  const store = storeOf(agent);
+  if (!store || !hasMethods(store, ["patchCheckpoint"]) || heardStores.has(store)) return;
+  heardStores.add(store);
+  const real = store.patchCheckpoint;
+  replaceMethod(store, "patchCheckpoint", async (agentId: string, ...rest: unknown[]) => {
+    const saved = await real.call(store, agentId, ...rest);
+    hear(agentId);
+    return saved;
+  });
+}
+
+/** Whether the agent's latest run was begun and did not finish. True where we cannot tell. */
+export async function mayHaveUnfinishedRun(agent: SDKAgent): Promise<boolean> {
+  try {
+    let page = await storeOf(agent)!.listRuns(agent.agentId, { limit: 1000 });
+    while (page.nextCursor) {
+      page = await storeOf(agent)!.listRuns(agent.agentId, {
+        limit: 1000,
+        cursor: page.nextCursor,
+      });
+    }
+    return !["FINISHED", "QUEUED"].includes(page.items.at(-1).status);
+  } catch {
+    return true;
+  }
+}

@@ -1,0 +1,76 @@
+"""Short programs that a test writes out, in Python or TypeScript."""
+
+import textwrap
+from pathlib import Path
+
+from tests.support import NEW_TS, PY, TS_35
+
+EVERY_SDK = [PY, TS_35, NEW_TS]
+TYPESCRIPT = [TS_35, NEW_TS]
+FAILS = "error unauthenticated Authentication error"
+"""A play that fails at once, with an error that is worth one resend."""
+
+_TYPESCRIPT = """
+import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Agent } from "@cursor/sdk";
+const local = { cwd: process.cwd() };
+const options = { model: { id: "composer-2.5" }, local };
+const where = { runtime: "local", ...local };
+const tell = (fields) => console.log(JSON.stringify(fields));
+async function waitFor(file) {
+  while (!existsSync(file)) await sleep(20);
+}
+async function read(run) {
+  const all = [];
+  for await (const message of run.stream()) all.push(message);
+  return all;
+}
+async function readUntil(run, isWanted) {
+  for await (const message of run.stream()) if (isWanted(message)) return;
+}
+"""
+_PYTHON = """
+import dataclasses, json, os, threading, time
+from cursor_sdk import *
+local = LocalAgentOptions(cwd=os.getcwd())
+options = AgentOptions(model="composer-2.5", local=local)
+where = {"runtime": "local", "cwd": os.getcwd()}
+def tell(**fields):
+    print(json.dumps(fields, default=dataclasses.asdict) + "\\n", end="", flush=True)
+def wait_for(file):
+    while not os.path.exists(file):
+        time.sleep(0.02)
+def read_until(run, is_wanted):
+    next(filter(is_wanted, run.messages()))
+"""
+
+
+def command(lab, sdk, *, python=None, typescript=None, name="script"):
+    """What runs the body in that SDK's language, in the lab's root. Its last word is the file."""
+    *interpreter, host, _, _, _ = lab.command("", sdk)
+    if sdk.startswith("py-"):
+        (file := lab.root / f"{name}.py").write_text(_PYTHON + textwrap.dedent(python))
+    else:
+        (file := Path(host).with_name(f"{name}.mjs")).write_text(_TYPESCRIPT + typescript)
+    return [*interpreter, file]
+
+
+def start(lab, sdk, **bodies):
+    return lab.start(*command(lab, sdk, **bodies))
+
+
+def told(program, key):
+    """Every value that the program has printed under this key so far."""
+    return [line[key] for line in program.said if key in line]
+
+
+def let_go_on(lab, file="go"):
+    """Ends a script's wait for that file."""
+    (lab.root / file).touch()
+
+
+def prompts(lab):
+    """Of every turn that reached the backend, leaving out the SDK's own retries."""
+    first_tries = {turn["request"]: turn for turn in reversed(lab.backend.turns)}
+    return [turn["prompt"] for turn in sorted(first_tries.values(), key=lambda turn: turn["at"])]
