@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from bench import attach, contention, daemon, ledger, loops, on_call, orphans, scan
+from bench import attach, contention, daemon, heap, ledger, loops, on_call, orphans, scan
 from fixtures.lab import Lab
 
 PARTS = {
@@ -22,6 +22,7 @@ PARTS = {
     "waiting": contention.waiting_guards,
     "attach": attach.attached_program,
     "recover": attach.recovery,
+    "heap": heap.heap_of_a_server,
     "top": on_call.top_of_many,
     "report": on_call.report_of_a_night,
     "idle": daemon.idle_stores,

@@ -101,7 +101,7 @@ def test_after_a_suspend_a_live_owner_gets_five_minutes_and_a_dead_one_none(lab,
     ("lack", "hold"),
     [
         ("SELECT 1", "dry_run"),
-        ("UPDATE agents SET latest_checkpoint_ref_json = NULL", "no_checkpoint"),
+        ("UPDATE runs SET latest_checkpoint_ref_json = NULL", "no_checkpoint"),
         ("UPDATE agents SET workspace_ref = '/no/such/folder'", "no_workspace"),
         ("UPDATE runs SET model = NULL", "no_model"),
     ],

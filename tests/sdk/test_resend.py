@@ -85,7 +85,7 @@ def test_all_tools_no_tools_and_all_but_some(lab, settings, headers):
     sets = [word for each in (*settings, "prompt=Go on.") for word in ("--set", f"resend.{each}")]
     assert scan(lab, *QUICK, "--action", "resend", *sets).status == 0
     turn = lab.turns(program.agent_id)[1]
-    assert (turn["tool_headers"], turn["prompt"]) == (headers, "Go on.")
+    assert turn["tool_headers"] == headers and turn["prompt"].startswith("Go on.\n\n")
 
 
 def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
@@ -317,7 +317,7 @@ def test_three_agents_in_protocol_error_are_one_outage_and_no_storm(lab, sdk):
     assert [program.status for program in first] == [0] * 3
     lab.backend.default_play = "protocol-error"
     failing = [
-        lab.program("protocol-error", sdk, p.workspace.name, resume=p.agent_id) for p in first
+        lab.program("saved protocol-error", sdk, p.workspace.name, resume=p.agent_id) for p in first
     ]
     assert [(p.hears("waited"), p.status) for p in failing] == [("error", 0)] * 3
 

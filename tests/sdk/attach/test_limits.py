@@ -68,7 +68,7 @@ def test_the_programs_cancel_between_our_cancel_and_its_resend_is_final(lab):
     program.popen.send_signal(signal.SIGUSR1)
 
     assert program.hears("waited") == "cancelled"
-    hears_action(watching, "resend", "passed_on")
+    assert hears(watching, "resolved", "interrupted_run")["resolution"] == "ended"
     assert is_never_resent(lab, program)
 
 

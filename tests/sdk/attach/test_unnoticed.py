@@ -58,9 +58,13 @@ def test_an_ending_that_is_held_back_is_passed_on_once_watchdogd_has_gone(lab, s
     program = lab.program(FAILS)
     if signum != signal.SIGSTOP:
         hears_action(watching, "resend", "backoff")
+        program.reaches("status", 2)
         watching.popen.send_signal(signum)
 
-    assert outcome(program) == bare(lab, FAILS, PY)
+    status, said, err = outcome(program)
+    # Its stream has also been told that we wait, and that we gave up.
+    notices = 0 if signum == signal.SIGSTOP else 2
+    assert (status, said[notices:], err) == bare(lab, FAILS, PY)
 
 
 @pytest.mark.needs(TS)
