@@ -99,15 +99,21 @@ def parameters(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, a test that takes an SDK as a parameter runs on the current one alone."""
-
-    def only_in_full(item):
+    """Without --full, a test runs on the current SDK alone, and on real programs only once."""
+    if config.getoption("--full"):
+        return
+    kept, left_out, begun = [], [], set()
+    for item in items:
         other_sdk = any(isinstance(each, str) and each in sdks.OTHERS for each in parameters(item))
-        return other_sdk or item.get_closest_marker("full")
-
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=list(filter(only_in_full, items)))
-        items[:] = [item for item in items if not only_in_full(item)]
+        test = item.nodeid.partition("[")[0]
+        is_again = test in begun and test.startswith("tests/sdk/")
+        if other_sdk or is_again or item.get_closest_marker("full"):
+            left_out.append(item)
+        else:
+            kept.append(item)
+            begun.add(test)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 def pytest_runtest_setup(item):
