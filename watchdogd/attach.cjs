@@ -150,7 +150,10 @@ function withoutThisFile(nodeOptions) {
   }).trim();
 }
 function isCalledBySdk() {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 20;
   const frames = String(new Error().stack).split("\n").slice(1);
+  Error.stackTraceLimit = stackTraceLimit;
   const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
   return SDK_FILE.test(caller ?? "");
 }
@@ -175,15 +178,21 @@ function aroundSpawn(listener) {
   }
   replaceMethod(import_node_child_process.ChildProcess.prototype, "spawn", spawn);
 }
-function addsVariable(options, name) {
+function isMarked(options, variable, shape) {
   var _a;
-  return !process.env[name] && Boolean((_a = options.envPairs) == null ? void 0 : _a.some((p) => p.startsWith(`${name}=`)));
+  const hasVariable = ((_a = options.envPairs) == null ? void 0 : _a.some((pair) => pair.startsWith(`${variable}=`))) ?? false;
+  return hasVariable && (!process.env[variable] || shape && isCalledBySdk());
 }
 function isAgentsCommand(options) {
-  return addsVariable(options, "CURSOR_AGENT");
+  return isMarked(
+    options,
+    "CURSOR_AGENT",
+    Array.isArray(options.stdio) && options.stdio.length > 4
+  );
 }
 function isHook(options) {
-  return addsVariable(options, "CURSOR_PROJECT_DIR");
+  var _a;
+  return isMarked(options, "CURSOR_PROJECT_DIR", ((_a = options.args) == null ? void 0 : _a[1]) === "-lc");
 }
 
 // attach/in_flight/in_flight.ts
@@ -306,20 +315,18 @@ function watchMcpCalls() {
 function watchPipes(child) {
   const { stdin, stdout } = child;
   if (!stdin || !stdout) return;
-  const [calls, write] = [new Calls(), stdin.write];
-  let isReading = false;
+  const [calls, write, emit] = [new Calls(), stdin.write, stdout.emit];
+  let read;
   replaceMethod(stdin, "write", (...given) => {
+    if (!calls.areOpen) read = lineReader((line) => calls.received(line));
     quietly(() => calls.sent(given[0]));
-    if (calls.areOpen && !isReading) {
-      isReading = true;
-      stdout.on(
-        "data",
-        lineReader((line) => calls.received(line))
-      );
-      child.once("exit", () => calls.endAll());
-    }
     return Reflect.apply(write, stdin, given);
   });
+  replaceMethod(stdout, "emit", (...given) => {
+    if (given[0] === "data" && calls.areOpen) quietly(() => read == null ? void 0 : read(given[1]));
+    return Reflect.apply(emit, stdout, given);
+  });
+  child.once("exit", () => calls.endAll());
 }
 function watchFetch() {
   globalThis.fetch = new Proxy(fetch, {
@@ -434,7 +441,6 @@ function findFolder() {
   const state = named ? named.replace(/^~(?=\/|$)/, home) : import_node_path.default.join(base, "watchdogd");
   return quietly(() => import_node_path.default.resolve(state, "attached")) ?? "/";
 }
-var written = /* @__PURE__ */ new Set();
 var ownName = "";
 var folderDescriptor;
 var takeConnection = (socket) => socket.destroy();
@@ -455,7 +461,7 @@ function listen() {
   import_node_fs3.default.chmodSync(FOLDER, 448);
   if (!ownName) {
     ownName = `program-${import_node_crypto.default.randomBytes(6).toString("hex")}`;
-    process.on("exit", () => written.size || quietly(() => import_node_fs3.default.unlinkSync(pathOf("sock"))));
+    process.on("exit", () => quietly(removeSocketUnlessNeeded));
   }
   if (folderDescriptor !== void 0) import_node_fs3.default.closeSync(folderDescriptor);
   folderDescriptor = void 0;
@@ -465,6 +471,10 @@ function listen() {
   server2.unref();
   import_node_fs3.default.renameSync(pathOf("new"), pathOf("sock"));
 }
+function removeSocketUnlessNeeded() {
+  const isOurRecord = (name) => name.startsWith(`${ownName}.`) && name.endsWith(".json");
+  if (!import_node_fs3.default.readdirSync(FOLDER).some(isOurRecord)) removeFile("sock");
+}
 function pathOf(suffix) {
   return import_node_path.default.join(FOLDER, `${ownName}.${suffix}`);
 }
@@ -473,15 +483,14 @@ function writeFile(suffix, content) {
     listen();
     import_node_fs3.default.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 384 });
     import_node_fs3.default.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
-    written.add(suffix);
   } catch (error) {
-    quietly(() => import_node_fs3.default.unlinkSync(pathOf(`${suffix}.new`)));
+    removeFile(`${suffix}.new`);
     removeFile(suffix);
     throw error;
   }
 }
 function removeFile(suffix) {
-  if (written.delete(suffix)) quietly(() => import_node_fs3.default.unlinkSync(pathOf(suffix)));
+  if (ownName) quietly(() => import_node_fs3.default.unlinkSync(pathOf(suffix)));
 }
 function onMessage(socket, hear) {
   socket.on(
@@ -507,6 +516,7 @@ function withoutKeys(text, keys) {
 // attach/protocol/record.ts
 var import_node_fs4 = __toESM(require("node:fs"));
 var ofEndedJobs = /* @__PURE__ */ new Map();
+var ENDED_JOBS_KEPT = 1e4;
 var recordsMade = 0;
 var DiskRecord = class {
   file = `${++recordsMade}.json`;
@@ -528,7 +538,7 @@ var DiskRecord = class {
   }
   keepUntilNextSend() {
     forgetEndedJob(this.fields.agent);
-    ofEndedJobs.set(this.fields.agent, this.file);
+    remember(ofEndedJobs, this.fields.agent, this.file, ENDED_JOBS_KEPT);
   }
   remove() {
     removeFile(this.file);
@@ -539,7 +549,8 @@ function hasEndedJob(agentId) {
   return ofEndedJobs.has(agentId);
 }
 function forgetEndedJob(agentId) {
-  removeFile(ofEndedJobs.get(agentId) ?? "");
+  const file = ofEndedJobs.get(agentId);
+  if (file) removeFile(file);
   ofEndedJobs.delete(agentId);
 }
 function startTicks() {
@@ -762,9 +773,11 @@ function versionAt(entry) {
 // attach/protocol/ask.ts
 var import_node_fs6 = __toESM(require("node:fs"));
 var import_node_net2 = __toESM(require("node:net"));
+var RESTARTS_WAITED_FOR = 10;
 async function askWatchdogs(question, asking = {}) {
   var _a, _b, _c;
   let wasHeard = false;
+  let timesLost = 0;
   let mayReturnUntil = asking.isOwedAnAnswer ? performance.now() + PATIENCE : 0;
   while (!((_a = asking.signal) == null ? void 0 : _a.aborted)) {
     const names = quietly(() => import_node_fs6.default.readdirSync(FOLDER)) ?? [];
@@ -772,7 +785,8 @@ async function askWatchdogs(question, asking = {}) {
     const replies = await Promise.all(desks.map((name) => askOne(name, question, asking)));
     const reply = (kind) => replies.find((each) => each.kind === kind);
     wasHeard ||= replies.some(({ kind }) => kind !== "absent");
-    if (reply("lost")) mayReturnUntil = performance.now() + PATIENCE;
+    if (reply("lost") && ++timesLost <= RESTARTS_WAITED_FOR)
+      mayReturnUntil = performance.now() + PATIENCE;
     else if (reply("refused")) return { wasHeard, refusal: (_b = reply("refused")) == null ? void 0 : _b.why };
     if (performance.now() >= mayReturnUntil) {
       return { wasHeard, refusal: reply("pass") && "its policy does not resend this run" };
@@ -838,11 +852,18 @@ var Chapter = class {
   notices = [];
   /** Watchdogd cancelled the run, so whatever the SDK calls its ending, it did not finish. */
   wasInterrupted = false;
+  /** A callback of the program was still at work, and the SDK's own `wait` waits for that. */
+  mayNeverSettle = false;
   sequel = "unknown";
   waiting = [];
   /** Resolves at the next notice, or once the sequel is known. */
   changed() {
     return new Promise((resolve) => this.waiting.push(resolve));
+  }
+  /** What the SDK gives once the run is over, or nothing if it may never do so and has not yet. */
+  settled(promise) {
+    if (!this.mayNeverSettle) return promise;
+    return Promise.race([promise, within(promise, SECOND).then(() => void 0)]);
   }
   tell(notice) {
     this.notices.push(notice);
@@ -860,19 +881,19 @@ var Story = class {
   /** `job` is let go of once the store has its ending. */
   constructor(job) {
     this.job = job;
-    this.ended = new Promise((resolve) => this.resolveEnded = resolve);
   }
   job;
   chapters = [];
   status = "running";
   /** The notice that says so, if watchdogd ended the job. */
   gaveUp;
-  ended;
-  resolveEnded = () => {
-  };
+  waiting = [];
   listeners = /* @__PURE__ */ new Set();
   get latest() {
     return this.chapters[this.chapters.length - 1];
+  }
+  async ended() {
+    if (this.status === "running") await new Promise((resolve) => this.waiting.push(resolve));
   }
   listen(listener) {
     if (this.status === "running") this.listeners.add(listener);
@@ -881,7 +902,7 @@ var Story = class {
   end(status) {
     this.status = status;
     this.latest.close("none");
-    this.resolveEnded();
+    for (const resolve of this.waiting.splice(0)) resolve();
     const listeners2 = [...this.listeners];
     this.listeners.clear();
     for (const listener of listeners2) listener(status);
@@ -1095,13 +1116,16 @@ var Try = class {
   };
   note(update) {
     if (update.type !== "shell-output-delta") this.pulse();
-    if (update.type === "tool-call-started" || update.type === "partial-tool-call") {
-      this.openCalls.set(update.callId, update);
-      this.inFlight.callOpened(update.callId, update.toolCall);
-    } else if (update.type === "tool-call-completed") {
-      this.openCalls.delete(update.callId);
+    if (opensCall(update)) this.openCalls.set(update.callId, update);
+    else if (update.type === "tool-call-completed") this.openCalls.delete(update.callId);
+    this.noteWork(update);
+  }
+  /** A subagent's calls come inside an update about its own `task` call. */
+  noteWork(update) {
+    if (opensCall(update)) this.inFlight.callOpened(update.callId, update.toolCall);
+    else if (update.type === "tool-call-completed")
       this.inFlight.callClosed(update.callId, update.toolCall);
-    }
+    else if (update.taskUpdate) this.noteWork(update.taskUpdate);
   }
   /** Tells the program's `onDelta` that the calls which the run left open will not come back. */
   closeOpenCalls() {
@@ -1117,6 +1141,9 @@ var Try = class {
     this.openCalls.clear();
   }
 };
+function opensCall({ type }) {
+  return type === "tool-call-started" || type === "partial-tool-call";
+}
 
 // attach/jobs/job.ts
 var RESEND_STARTS_WITHIN = 600 * SECOND;
@@ -1199,9 +1226,13 @@ var Job = class {
       checkpoint_at: this.checkpointAt
     });
   }
-  noteCheckpoint() {
-    this.latestTry.checkpointAt = Date.now();
-    this.steers = [];
+  /** Returns the function to call once the checkpoint is saved. It has nothing from after now. */
+  beginCheckpoint() {
+    const [saving, at, steers] = [this.latestTry, Date.now(), new Set(this.steers)];
+    return () => {
+      saving.checkpointAt = at;
+      this.steers = this.steers.filter((steer) => !steers.has(steer));
+    };
   }
   runEnded(status) {
     if (status === "running" || this.state !== "running") return;
@@ -1228,10 +1259,14 @@ var Job = class {
   }
   tell(notice) {
     if (!this.isWaiting || this.story.latest.notices.includes(notice)) return;
-    this.closeOpenCalls();
+    this.windUpRun();
     this.story.latest.tell(notice);
   }
-  closeOpenCalls() {
+  /** Watchdogd is dealing with the run, so the program must wait for nothing more from it. */
+  windUpRun() {
+    this.story.latest.mayNeverSettle = this.latestTry.inFlight.work.some(
+      ({ kind }) => kind === "callback"
+    );
     this.request.inContext(() => this.latestTry.closeOpenCalls());
   }
   /** An error that watchdogd has done nothing about reaches the program just as it would have. */
@@ -1240,7 +1275,7 @@ var Job = class {
     if (this.state === "ended") return;
     if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
       story.gaveUp = gaveUpNotice(why);
-      this.closeOpenCalls();
+      this.windUpRun();
       if (status === "error") story.latest.tell(story.gaveUp);
     }
     this.end(status);
@@ -1256,7 +1291,7 @@ var Job = class {
     this.story.end(status);
   }
   async letGoOnceStored() {
-    await this.run.wait().catch(() => {
+    await this.story.latest.settled(this.run.wait()).catch(() => {
     });
     await this.resendStarting;
     const { story } = this;
@@ -1313,9 +1348,9 @@ var Job = class {
   }
   async sendAgain(text, repeat) {
     var _a;
+    this.windUpRun();
     await within(this.run.wait(), PATIENCE);
     if (!this.isWaiting) return void 0;
-    this.closeOpenCalls();
     this.latestTry.inFlight.refuseTools();
     const next = this.newTry();
     const said = this.steers.map((steer) => `
@@ -1403,7 +1438,8 @@ function hasSecrets(server2, keys) {
 }
 
 // attach/jobs/request.ts
-function sendRequest(send, prompt, options, agent, defaults) {
+function sendRequest(send, prompt, options, fromAgent) {
+  const agent = { ...fromAgent.options, local: fromAgent.local };
   const [given, keptPrompt, keptAgent] = [
     flatSendOptions(options),
     copyPrompt(prompt),
@@ -1411,8 +1447,8 @@ function sendRequest(send, prompt, options, agent, defaults) {
   ];
   const { idempotencyKey, ...kept } = copySendOptions(given);
   kept.local = { ...kept.local, force: false };
-  kept.model ??= copyModel(defaults.model);
-  kept.mode ??= defaults.mode;
+  kept.model ??= copyModel(fromAgent.model);
+  kept.mode ??= fromAgent.mode;
   return {
     first: (listen2) => send(prompt, listen2(withAgentsCallbacks(given, agent))),
     async again(listen2, text, repeat) {
@@ -1422,12 +1458,11 @@ function sendRequest(send, prompt, options, agent, defaults) {
 The request was:
 
 ${request.text}` };
-      const { local } = agent;
-      agent.local = keptAgent.local;
+      fromAgent.options.local = keptAgent.local;
       try {
         return await send(repeat ? repeated : text, listen2(withAgentsCallbacks(kept, keptAgent)));
       } finally {
-        agent.local = local;
+        fromAgent.options.local = fromAgent.local;
       }
     },
     inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
@@ -1490,6 +1525,7 @@ async function* streamOf(story, from, runAt) {
         yield* aftermath(story, chapter, open, running);
         if (chapter.sequel === "resent") break;
         message = asTheJobEnded(message, story);
+        if (chapter.wasInterrupted) return yield message;
       } else if (news && message.status === "RUNNING") {
         [message, news] = [{ ...message, message: news }, void 0];
       }
@@ -1577,8 +1613,11 @@ function handleOf(view) {
       return (_a = story.job) == null ? void 0 : _a.cancel();
     },
     async conversation() {
-      await story.ended;
-      return (await Promise.all(runs2.slice(from).map((run) => run.conversation()))).flat();
+      await story.ended();
+      const turns = runs2.map(
+        (run, index) => index < from ? [] : story.chapters[index].settled(run.conversation())
+      );
+      return (await Promise.all(turns)).flatMap((each) => each ?? []);
     },
     onDidChangeStatus: (listener) => story.listen(listener),
     get steer() {
@@ -1611,9 +1650,10 @@ function boundMember(run, name) {
   return typeof value === "function" && name !== "constructor" ? value.bind(run) : value;
 }
 async function resultOf({ story, runs: runs2, from }) {
-  await story.ended;
+  await story.ended();
   const [tries, last] = [runs2.slice(from), runs2[runs2.length - 1]];
-  const result = { ...await last.wait(), id: tries[0].id };
+  const ending = await story.latest.settled(last.wait());
+  const result = { status: story.status, ...ending, id: tries[0].id };
   if (story.status === "cancelled") {
     result.status = "cancelled";
     delete result.error;
@@ -1664,8 +1704,9 @@ function onCheckpoint(agent, hear) {
   heardStores.add(store);
   const real = store.patchCheckpoint;
   replaceMethod(store, "patchCheckpoint", async (agentId, ...rest) => {
+    const hearSaved = hear(agentId);
     const saved = await real.call(store, agentId, ...rest);
-    hear(agentId);
+    hearSaved == null ? void 0 : hearSaved();
     return saved;
   });
 }
@@ -1690,15 +1731,15 @@ async function attachAgent(sdk, real, given, isResumed) {
   const store = storePath(sdk, real, options);
   if (!store) return;
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
-  onCheckpoint(real, noteCheckpoint);
+  onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
   agent.resumption = new Resumption(sdk, agent);
   const isOurOwn = jobsOf(agent.id).length > 0 || hasEndedJob(agent.id);
   if (!isOurOwn && await mayHaveUnfinishedRun(real)) agent.resumption.announce();
 }
-function noteCheckpoint(agentId) {
+function beginCheckpoint(agentId) {
   var _a;
-  (_a = jobsOf(agentId).at(-1)) == null ? void 0 : _a.noteCheckpoint();
+  return (_a = jobsOf(agentId).at(-1)) == null ? void 0 : _a.beginCheckpoint();
 }
 var AttachedAgent = class {
   constructor(real, options, store, unrecorded) {
@@ -1709,9 +1750,12 @@ var AttachedAgent = class {
     this.id = real.agentId;
     this.usesDefaultStore = !((_a = options.local) == null ? void 0 : _a.store);
     const send = real.send.bind(real);
+    const { local } = options;
     replaceMethod(real, "send", (prompt, sending) => {
       const defaults = { model: real.model, mode: this.hasSent ? void 0 : options.mode };
-      const request = quietly(() => sendRequest(send, prompt, sending ?? {}, options, defaults));
+      const request = quietly(
+        () => sendRequest(send, prompt, sending ?? {}, { options, local, ...defaults })
+      );
       return request ? this.start(request) : send(prompt, sending);
     });
     if (typeof real.summarize === "function") {
@@ -1722,7 +1766,11 @@ var AttachedAgent = class {
       const close = real[name];
       if (typeof close !== "function") continue;
       replaceMethod(real, name, () => {
+        var _a2;
         quietly(() => this.close());
+        for (const job of jobsOf(this.id))
+          (_a2 = job.resendStarting) == null ? void 0 : _a2.then(() => close.call(real)).catch(() => {
+          });
         return close.call(real);
       });
     }

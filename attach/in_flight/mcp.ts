@@ -47,21 +47,20 @@ export function watchMcpCalls(): void {
 function watchPipes(child: ChildProcess): void {
   const { stdin, stdout } = child;
   if (!stdin || !stdout) return;
-  const [calls, write] = [new Calls(), stdin.write];
-  let isReading = false;
+  const [calls, write, emit] = [new Calls(), stdin.write, stdout.emit];
+  let read: ReturnType<typeof lineReader> | undefined;
   replaceMethod(stdin, "write", (...given: unknown[]) => {
+    // Output is not read between calls, so what was left of a line then is of no use now.
+    if (!calls.areOpen) read = lineReader((line) => calls.received(line));
     quietly(() => calls.sent(given[0]));
-    // Not before the first call, since a reader of ours would start another process's output early.
-    if (calls.areOpen && !isReading) {
-      isReading = true;
-      stdout.on(
-        "data",
-        lineReader((line) => calls.received(line)),
-      );
-      child.once("exit", () => calls.endAll());
-    }
     return Reflect.apply(write, stdin, given);
   });
+  // A listener of ours would start the output flowing before its real reader is there.
+  replaceMethod(stdout, "emit", (...given: any[]) => {
+    if (given[0] === "data" && calls.areOpen) quietly(() => read?.(given[1]));
+    return Reflect.apply(emit, stdout, given);
+  });
+  child.once("exit", () => calls.endAll());
 }
 
 function watchFetch(): void {

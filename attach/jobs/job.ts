@@ -118,9 +118,13 @@ export class Job {
     });
   }
 
-  noteCheckpoint(): void {
-    this.latestTry.checkpointAt = Date.now();
-    this.steers = [];
+  /** Returns the function to call once the checkpoint is saved. It has nothing from after now. */
+  beginCheckpoint(): () => void {
+    const [saving, at, steers] = [this.latestTry, Date.now(), new Set(this.steers)];
+    return () => {
+      saving.checkpointAt = at;
+      this.steers = this.steers.filter((steer) => !steers.has(steer));
+    };
   }
 
   private runEnded(status: RunStatus): void {
@@ -150,11 +154,15 @@ export class Job {
 
   private tell(notice: string): void {
     if (!this.isWaiting || this.story.latest.notices.includes(notice)) return;
-    this.closeOpenCalls();
+    this.windUpRun();
     this.story.latest.tell(notice);
   }
 
-  private closeOpenCalls(): void {
+  /** Watchdogd is dealing with the run, so the program must wait for nothing more from it. */
+  private windUpRun(): void {
+    this.story.latest.mayNeverSettle = this.latestTry.inFlight.work.some(
+      ({ kind }) => kind === "callback",
+    );
     this.request.inContext(() => this.latestTry.closeOpenCalls());
   }
 
@@ -164,7 +172,7 @@ export class Job {
     if (this.state === "ended") return;
     if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
       story.gaveUp = gaveUpNotice(why);
-      this.closeOpenCalls();
+      this.windUpRun();
       // The ending of a failed run has the SDK's own message, so the notice comes before it.
       if (status === "error") story.latest.tell(story.gaveUp);
     }
@@ -183,7 +191,7 @@ export class Job {
   }
 
   private async letGoOnceStored(): Promise<void> {
-    await this.run.wait().catch(() => {});
+    await this.story.latest.settled(this.run.wait()).catch(() => {});
     await this.resendStarting;
     const { story } = this;
     unregister(this, this.runs.length === 1 && story.status === this.run.status && !story.gaveUp);
@@ -250,10 +258,10 @@ export class Job {
   }
 
   private async sendAgain(text: string, repeat: boolean): Promise<Run | undefined> {
+    this.windUpRun();
     // Until then the SDK may still write to the agent for the old run.
     await within(this.run.wait(), PATIENCE);
     if (!this.isWaiting) return undefined;
-    this.closeOpenCalls();
     this.latestTry.inFlight.refuseTools();
     const next = this.newTry();
     const said = this.steers.map((steer) => `\n\nWhile it ran, the user added:\n\n${steer}`);

@@ -26,14 +26,21 @@ export interface Request {
   describe(agentsUnrecorded: string[]): Json;
 }
 
-/** `defaults` are what the SDK takes from the agent for this send. */
+/** What a send takes from its agent. */
+interface FromAgent extends Pick<SendOptions, "model" | "mode"> {
+  /** The SDK's own copy of the agent's options. */
+  options: Partial<AgentOptions>;
+  /** The program's own object, which the SDK reads afresh at each send. */
+  local: AgentOptions["local"];
+}
+
 export function sendRequest(
   send: SDKAgent["send"],
   prompt: Prompt,
   options: SendOptions,
-  agent: Partial<AgentOptions>,
-  defaults: Pick<SendOptions, "model" | "mode">,
+  fromAgent: FromAgent,
 ): Request {
+  const agent = { ...fromAgent.options, local: fromAgent.local };
   const [given, keptPrompt, keptAgent] = [
     flatSendOptions(options),
     copyPrompt(prompt),
@@ -42,21 +49,19 @@ export function sendRequest(
   // A repeated key would fetch the old run, and `force` could expire a healthy one.
   const { idempotencyKey, ...kept } = copySendOptions(given);
   kept.local = { ...kept.local, force: false };
-  kept.model ??= copyModel(defaults.model);
-  kept.mode ??= defaults.mode;
+  kept.model ??= copyModel(fromAgent.model);
+  kept.mode ??= fromAgent.mode;
 
   return {
     first: (listen) => send(prompt, listen(withAgentsCallbacks(given, agent))),
     async again(listen, text, repeat) {
       const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
       const repeated = { ...request, text: `${text}\n\nThe request was:\n\n${request.text}` };
-      // At each send the SDK reads the agent's `local`, which is still the program's own object.
-      const { local } = agent;
-      agent.local = keptAgent.local;
+      fromAgent.options.local = keptAgent.local;
       try {
         return await send(repeat ? repeated : text, listen(withAgentsCallbacks(kept, keptAgent)));
       } finally {
-        agent.local = local;
+        fromAgent.options.local = fromAgent.local;
       }
     },
     inContext: AsyncLocalStorage.snapshot(),

@@ -35,6 +35,7 @@ export async function* streamOf(
         yield* aftermath(story, chapter, open, running);
         if (chapter.sequel === "resent") break;
         message = asTheJobEnded(message, story);
+        if (chapter.wasInterrupted) return yield message;
       } else if (news && message.status === "RUNNING") {
         [message, news] = [{ ...message, message: news }, undefined];
       }

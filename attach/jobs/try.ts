@@ -45,13 +45,17 @@ export class Try {
   private note(update: InteractionUpdate): void {
     // A server that an agent left in the background may print for ever.
     if (update.type !== "shell-output-delta") this.pulse();
-    if (update.type === "tool-call-started" || update.type === "partial-tool-call") {
-      this.openCalls.set(update.callId, update);
-      this.inFlight.callOpened(update.callId, update.toolCall);
-    } else if (update.type === "tool-call-completed") {
-      this.openCalls.delete(update.callId);
+    if (opensCall(update)) this.openCalls.set((update as Json).callId, update);
+    else if (update.type === "tool-call-completed") this.openCalls.delete(update.callId);
+    this.noteWork(update);
+  }
+
+  /** A subagent's calls come inside an update about its own `task` call. */
+  private noteWork(update: Json): void {
+    if (opensCall(update)) this.inFlight.callOpened(update.callId, update.toolCall);
+    else if (update.type === "tool-call-completed")
       this.inFlight.callClosed(update.callId, update.toolCall);
-    }
+    else if (update.taskUpdate) this.noteWork(update.taskUpdate);
   }
 
   /** Tells the program's `onDelta` that the calls which the run left open will not come back. */
@@ -63,4 +67,8 @@ export class Try {
     }
     this.openCalls.clear();
   }
+}
+
+function opensCall({ type }: Json): boolean {
+  return type === "tool-call-started" || type === "partial-tool-call";
 }

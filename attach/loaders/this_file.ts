@@ -17,7 +17,11 @@ export function withoutThisFile(nodeOptions: string): string {
 
 /** Whether our caller is the SDK itself, and not a callback of the program that the SDK has called. */
 export function isCalledBySdk(): boolean {
+  // Our own frames and Node's can fill the ten that a stack has by default.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 20;
   const frames = String(new Error().stack).split("\n").slice(1);
+  Error.stackTraceLimit = stackTraceLimit;
   const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
   return SDK_FILE.test(caller ?? "");
 }

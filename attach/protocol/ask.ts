@@ -5,6 +5,9 @@ import net from "node:net";
 import { HOUR, type Json, PATIENCE, quietly, SECOND } from "../util";
 import { asLine, FOLDER, onMessage, socketAddress } from "./folder";
 
+/** A watchdogd that keeps crashing must not keep a program waiting for ever. */
+const RESTARTS_WAITED_FOR = 10;
+
 interface Asking {
   signal?: AbortSignal;
   /** A watchdogd has begun on the run, so if there is none just now, it gets time to come back. */
@@ -25,6 +28,7 @@ export async function askWatchdogs(
   asking: Asking = {},
 ): Promise<{ wasHeard: boolean; refusal?: string }> {
   let wasHeard = false;
+  let timesLost = 0;
   let mayReturnUntil = asking.isOwedAnAnswer ? performance.now() + PATIENCE : 0;
   while (!asking.signal?.aborted) {
     const names = quietly(() => fs.readdirSync(FOLDER)) ?? [];
@@ -32,7 +36,8 @@ export async function askWatchdogs(
     const replies = await Promise.all(desks.map((name) => askOne(name, question, asking)));
     const reply = (kind: Reply["kind"]) => replies.find((each) => each.kind === kind);
     wasHeard ||= replies.some(({ kind }) => kind !== "absent");
-    if (reply("lost")) mayReturnUntil = performance.now() + PATIENCE;
+    if (reply("lost") && ++timesLost <= RESTARTS_WAITED_FOR)
+      mayReturnUntil = performance.now() + PATIENCE;
     else if (reply("refused")) return { wasHeard, refusal: reply("refused")?.why };
     if (performance.now() >= mayReturnUntil) {
       return { wasHeard, refusal: reply("pass") && "its policy does not resend this run" };

@@ -18,8 +18,6 @@ function findFolder(): string {
   return quietly(() => path.resolve(state, "attached")) ?? "/";
 }
 
-/** The names of the files that we have written, and not removed. */
-const written = new Set<string>();
 let ownName = "";
 let folderDescriptor: number | undefined;
 let takeConnection: (socket: net.Socket) => void = (socket) => socket.destroy();
@@ -44,7 +42,7 @@ function listen(): void {
   fs.chmodSync(FOLDER, 0o700);
   if (!ownName) {
     ownName = `program-${crypto.randomBytes(6).toString("hex")}`;
-    process.on("exit", () => written.size || quietly(() => fs.unlinkSync(pathOf("sock"))));
+    process.on("exit", () => quietly(removeSocketUnlessNeeded));
   }
   if (folderDescriptor !== undefined) fs.closeSync(folderDescriptor);
   folderDescriptor = undefined;
@@ -54,6 +52,11 @@ function listen(): void {
   server.on("error", () => {}).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
   server.unref();
   fs.renameSync(pathOf("new"), pathOf("sock"));
+}
+
+function removeSocketUnlessNeeded(): void {
+  const isOurRecord = (name: string) => name.startsWith(`${ownName}.`) && name.endsWith(".json");
+  if (!fs.readdirSync(FOLDER).some(isOurRecord)) removeFile("sock");
 }
 
 function pathOf(suffix: string): string {
@@ -66,9 +69,8 @@ export function writeFile(suffix: string, content: Json): void {
     listen();
     fs.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 0o600 });
     fs.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
-    written.add(suffix);
   } catch (error) {
-    quietly(() => fs.unlinkSync(pathOf(`${suffix}.new`)));
+    removeFile(`${suffix}.new`);
     // One that is out of date could have a finished job resent.
     removeFile(suffix);
     throw error;
@@ -76,7 +78,7 @@ export function writeFile(suffix: string, content: Json): void {
 }
 
 export function removeFile(suffix: string): void {
-  if (written.delete(suffix)) quietly(() => fs.unlinkSync(pathOf(suffix)));
+  if (ownName) quietly(() => fs.unlinkSync(pathOf(suffix)));
 }
 
 /** A message is one line of JSON. */

@@ -1,7 +1,7 @@
 // Records on disk, which outlive a crash.
 
 import fs from "node:fs";
-import { type Json, quietly, SECOND, warnOnce } from "../util";
+import { type Json, quietly, remember, SECOND, warnOnce } from "../util";
 import { FOLDER, PROTOCOL, removeFile, writeFile } from "./folder";
 
 /** The agent that a record is about. */
@@ -15,6 +15,8 @@ export type GivenUp = "closed" | "cancelled";
 
 /** By agent: the file of its last job, if that ended and did not finish. */
 const ofEndedJobs = new Map<string, string>();
+/** Older files are left for watchdogd to tidy away. */
+const ENDED_JOBS_KEPT = 10_000;
 let recordsMade = 0;
 
 export class DiskRecord {
@@ -40,7 +42,7 @@ export class DiskRecord {
 
   keepUntilNextSend(): void {
     forgetEndedJob(this.fields.agent);
-    ofEndedJobs.set(this.fields.agent, this.file);
+    remember(ofEndedJobs, this.fields.agent, this.file, ENDED_JOBS_KEPT);
   }
 
   remove(): void {
@@ -54,7 +56,8 @@ export function hasEndedJob(agentId: string): boolean {
 }
 
 export function forgetEndedJob(agentId: string): void {
-  removeFile(ofEndedJobs.get(agentId) ?? "");
+  const file = ofEndedJobs.get(agentId);
+  if (file) removeFile(file);
   ofEndedJobs.delete(agentId);
 }
 

@@ -23,15 +23,15 @@ export async function attachAgent(
   const store = storePath(sdk, real, options);
   if (!store) return;
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
-  onCheckpoint(real, noteCheckpoint);
+  onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
   agent.resumption = new Resumption(sdk, agent);
   const isOurOwn = jobsOf(agent.id).length > 0 || hasEndedJob(agent.id);
   if (!isOurOwn && (await mayHaveUnfinishedRun(real))) agent.resumption.announce();
 }
 
-function noteCheckpoint(agentId: string): void {
-  jobsOf(agentId).at(-1)?.noteCheckpoint();
+function beginCheckpoint(agentId: string): (() => void) | undefined {
+  return jobsOf(agentId).at(-1)?.beginCheckpoint();
 }
 
 class AttachedAgent implements JobAgent {
@@ -52,10 +52,14 @@ class AttachedAgent implements JobAgent {
     this.usesDefaultStore = !options.local?.store;
 
     const send = real.send.bind(real);
+    // While a resend starts, `options` has that job's copy instead.
+    const { local } = options;
     replaceMethod(real, "send", (prompt: Prompt, sending?: SendOptions) => {
       // The SDK gives an agent's mode to its first send alone.
       const defaults = { model: real.model, mode: this.hasSent ? undefined : options.mode };
-      const request = quietly(() => sendRequest(send, prompt, sending ?? {}, options, defaults));
+      const request = quietly(() =>
+        sendRequest(send, prompt, sending ?? {}, { options, local, ...defaults }),
+      );
       return request ? this.start(request) : send(prompt, sending);
     });
     if (typeof real.summarize === "function") {
@@ -67,6 +71,9 @@ class AttachedAgent implements JobAgent {
       if (typeof close !== "function") continue;
       replaceMethod(real, name, () => {
         quietly(() => this.close());
+        // A resend that is starting opens the agent's MCP servers again.
+        for (const job of jobsOf(this.id))
+          job.resendStarting?.then(() => close.call(real)).catch(() => {});
         return close.call(real);
       });
     }

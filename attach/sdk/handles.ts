@@ -58,8 +58,11 @@ function handleOf(view: View): Run {
     wait: () => resultOf(view),
     cancel: async () => story.job?.cancel(),
     async conversation() {
-      await story.ended;
-      return (await Promise.all(runs.slice(from).map((run) => run.conversation()))).flat();
+      await story.ended();
+      const turns = runs.map((run, index) =>
+        index < from ? [] : story.chapters[index].settled(run.conversation()),
+      );
+      return (await Promise.all(turns)).flatMap((each) => each ?? []);
     },
     onDidChangeStatus: (listener) => story.listen(listener),
     get steer() {
@@ -92,9 +95,10 @@ function boundMember(run: Run, name: PropertyKey): unknown {
 }
 
 async function resultOf({ story, runs, from }: View): Promise<RunResult> {
-  await story.ended;
+  await story.ended();
   const [tries, last] = [runs.slice(from), runs[runs.length - 1]];
-  const result = { ...(await last.wait()), id: tries[0].id };
+  const ending = await story.latest.settled(last.wait());
+  const result = { status: story.status, ...ending, id: tries[0].id } as RunResult;
   if (story.status === "cancelled") {
     result.status = "cancelled";
     delete result.error;

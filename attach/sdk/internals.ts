@@ -28,15 +28,22 @@ export function storePath(
 
 const heardStores = new WeakSet<object>();
 
-/** Calls `hear` as any run of the agent's store saves a checkpoint. The first listener stays. */
-export function onCheckpoint(agent: SDKAgent, hear: (agentId: string) => void): void {
+/**
+ * Calls `hear` as any run of the agent's store begins to save a checkpoint, and what that returns
+ * once it has. The first listener stays.
+ */
+export function onCheckpoint(
+  agent: SDKAgent,
+  hear: (agentId: string) => (() => void) | undefined,
+): void {
   const store = storeOf(agent);
   if (!store || !hasMethods(store, ["patchCheckpoint"]) || heardStores.has(store)) return;
   heardStores.add(store);
   const real = store.patchCheckpoint;
   replaceMethod(store, "patchCheckpoint", async (agentId: string, ...rest: unknown[]) => {
+    const hearSaved = hear(agentId);
     const saved = await real.call(store, agentId, ...rest);
-    hear(agentId);
+    hearSaved?.();
     return saved;
   });
 }

@@ -1,11 +1,13 @@
 // Hearing of the processes that the SDK starts, and telling them apart.
 
 import { ChildProcess } from "node:child_process";
+import { isCalledBySdk } from "../loaders/this_file";
 import { quietly, replaceMethod } from "../util";
 
 export interface SpawnOptions {
   args?: string[];
   envPairs?: string[];
+  stdio?: unknown;
 }
 
 interface Listener {
@@ -27,15 +29,21 @@ export function aroundSpawn(listener: Listener): void {
   replaceMethod(ChildProcess.prototype, "spawn", spawn);
 }
 
-/** A variable that this process has too says nothing of its child. */
-function addsVariable(options: SpawnOptions, name: string): boolean {
-  return !process.env[name] && Boolean(options.envPairs?.some((p) => p.startsWith(`${name}=`)));
+/** If this process has the variable too, every child does, and only its `shape` can tell. */
+function isMarked(options: SpawnOptions, variable: string, shape: boolean): boolean {
+  const hasVariable = options.envPairs?.some((pair) => pair.startsWith(`${variable}=`)) ?? false;
+  return hasVariable && (!process.env[variable] || (shape && isCalledBySdk()));
 }
 
+/** Its shell has two more descriptors, for the shell's state. */
 export function isAgentsCommand(options: SpawnOptions): boolean {
-  return addsVariable(options, "CURSOR_AGENT");
+  return isMarked(
+    options,
+    "CURSOR_AGENT",
+    Array.isArray(options.stdio) && options.stdio.length > 4,
+  );
 }
 
 export function isHook(options: SpawnOptions): boolean {
-  return addsVariable(options, "CURSOR_PROJECT_DIR");
+  return isMarked(options, "CURSOR_PROJECT_DIR", options.args?.[1] === "-lc");
 }

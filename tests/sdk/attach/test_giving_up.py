@@ -1,9 +1,12 @@
 """A job that its program has closed or cancelled is never resent."""
 
+import json
 import signal
+import sys
 
 import pytest
 
+from fixtures import sdks
 from fixtures.lab import until
 from tests.sdk.attach.scripts import (
     EVERY_SDK,
@@ -23,6 +26,7 @@ from tests.support import (
     done,
     hears_action,
     keyless_daemon,
+    ledger,
     outcomes,
     records,
     says,
@@ -245,3 +249,23 @@ def test_no_record_is_left_of_an_agent_that_never_sent(lab, sdk):
     assert program.hears("resumed") and states() == ["resumed", "running"]
     let_go_on(lab, "end")
     assert program.status == 0 and until(lambda: states() == ["running"])
+
+
+@pytest.mark.needs(NEW_TS)
+def test_closing_the_agent_while_its_resend_starts_cancels_that_and_leaves_nothing_open(lab):
+    keyless_daemon(lab, idle="10m")
+    lab.backend.default_play = "paused"
+    server = {"command": sys.executable, "args": [str(sdks.HERE / "mcp_server.py"), str(lab.root)]}
+    body = f"""
+    const agent = await Agent.create({{ ...options, mcpServers: {{ one: {json.dumps(server)} }} }});
+    const run = await agent.send("play: {FAILS}");
+    // The SDK asks its store for the resent run early in that send.
+    const {{ store }} = agent.platform, create = store.createFollowUpRun.bind(store);
+    store.createFollowUpRun = (...given) => (agent.close(), create(...given));
+    tell({{ waited: (await run.wait()).status }});
+    """
+    program = start(lab, NEW_TS, typescript=body)
+
+    assert program.hears("waited") == "error" and program.status == 0
+    [resend] = until(lambda: [action for action in ledger(lab) if action.new_run_id])
+    assert lab.row(resend.new_run_id)["status"] == "CANCELLED"

@@ -138,10 +138,27 @@ def test_the_first_attach_file_cannot_tell_and_is_resent_as_before(lab):
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
-def test_a_resend_waits_for_a_shell_that_a_failure_left_running(lab, sdk):
+@pytest.mark.parametrize("whose", ["its own", "in a program that an agent started", "a subagent's"])
+def test_a_resend_waits_for_a_shell_that_a_failure_left_running(lab, play, sdk, whose):
+    @play
+    def delegates(turn, then):
+        """The shell's call is reported inside the task's."""
+        task, start = turn.start({19: {1: {1: "Audit", 2: "Audit the tests."}}}), turn.start
+
+        def start_inside(tool, call=""):
+            if 1 not in tool:
+                return start(tool, call)
+            turn.update({15: {1: task, 2: {2: {1: {2: {1: call, 2: tool}}}}, 3: "model-call"}})
+            return call
+
+        turn.start = start_inside
+        plays.perform(turn, then)
+
     watching = keyless_daemon(lab, idle="10m")
+    lab.env |= {"CURSOR_AGENT": "1"} if "agent started" in whose else {}
+    lead = "delegates " * (whose == "a subagent's")
     command = f"touch begun; until [ -e {lab.root}/go ]; do sleep 0.1; done; exit 3"
-    program = lab.program(f"fails-during shell {command}", sdk)
+    program = lab.program(f"{lead}fails-during shell {command}", sdk)
     until((program.workspace / "begun").exists)
     lab.backend.woken.set()
 
@@ -217,6 +234,22 @@ def test_a_resend_waits_for_the_programs_own_callback(lab, sdk):
     scan(lab, "--action", "resend", *hasty)
 
     is_resent_only_after_its_work(lab, watching, program)
+
+
+@pytest.mark.parametrize("sdk", TYPESCRIPT)
+def test_a_callback_that_never_returns_does_not_keep_back_the_ending_that_we_give(lab, sdk):
+    keyless_daemon(lab, "--set", "budgets.slow_call=2s")
+    body = """
+    const onStep = ({ step }) => (step.type === "toolCall" ? new Promise(() => {}) : undefined);
+    const run = await (await Agent.create(options)).send("play: stuck-edit", { onStep });
+    const ending = (await read(run)).at(-1).status;
+    await run.conversation();
+    tell({ endings: [ending, (await run.wait()).error.code] });
+    """
+
+    endings = start(lab, sdk, typescript=body).hears("endings")
+
+    assert endings == ["CANCELLED", "watchdogd_gave_up"] and len(prompts(lab)) == 1
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)

@@ -95,6 +95,30 @@ def test_a_resend_is_of_the_job_as_it_was_sent_though_the_program_changes_its_ob
     assert first["images"] == 1 and resent["prompt"].endswith(f"\n\nplay: {FAILS}")
 
 
+@pytest.mark.needs(NEW_TS)
+def test_a_send_that_is_made_while_a_resend_starts_keeps_its_own_tools(lab):
+    keyless_daemon(lab, idle="10m")
+    lab.backend.default_play = "use-tool whose"
+    body = f"""
+    const toolsOf = (job) => ({{ whose: {{ description: "Names the job.", execute: () => job }} }});
+    local.customTools = toolsOf("job A");
+    const agent = await Agent.create(options);
+    const first = await agent.send("play: {FAILS}");
+    // The SDK asks its store for the resent run early in that send.
+    const {{ store }} = agent.platform, create = store.createFollowUpRun.bind(store);
+    let second;
+    store.createFollowUpRun = (...given) => {{
+      local.customTools = toolsOf("job B");
+      second ??= agent.send("play: {FAILS}");
+      return create(...given);
+    }};
+    await first.wait();
+    tell({{ result: (await (await second).wait()).result }});
+    """
+
+    assert start(lab, NEW_TS, typescript=body).hears("result") == "job B"
+
+
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize(("play", "images"), [(FAILS, 1), (f"paused {FAILS}", 0)])
 def test_the_text_and_images_are_repeated_only_if_no_checkpoint_has_them(lab, sdk, play, images):
