@@ -135,8 +135,11 @@ function withHandOver(url, loaded) {
   if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
   const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
     globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
-  return { ...loaded, source: `${Buffer.from(loaded.source)}
-${handOver}` };
+  return {
+    ...loaded,
+    source: Buffer.concat([Buffer.from(loaded.source), Buffer.from(`
+${handOver}`)])
+  };
 }
 
 // attach/loaders/this_file.ts
@@ -204,37 +207,39 @@ function currentInFlight() {
   return current.getStore();
 }
 var InFlight = class {
+  constructor(pulse) {
+    this.pulse = pulse;
+  }
+  pulse;
   atWork = /* @__PURE__ */ new Set();
   /** Of the work that has ended, and whose call the run has not closed. */
   unclaimed = [];
   /** The command of each open shell call, by its id. */
   openShells = /* @__PURE__ */ new Map();
-  /** When any of its work last ended. */
-  lastEndedAt = 0;
   refusesTools = false;
   during(send) {
     return current.run(this, send);
   }
-  /** Returns the function to call when that work has ended, with its result if it has one. */
   begin(fields) {
     const work = { ...fields, id: ++lastId, since: Date.now() };
     this.atWork.add(work);
-    return (result) => {
-      if (!this.atWork.delete(work)) return;
-      this.lastEndedAt = Date.now();
-      if (result === void 0 || work.kind === "shell" && !this.commandOf(work)) return;
-      const name = work.kind === "shell" ? `shell ${this.commandOf(work)}` : work.name;
-      this.unclaimed = [...this.unclaimed, { work: { ...work, name }, result }].slice(
-        -LATE_RESULTS_KEPT
-      );
-    };
+    this.pulse();
+    return { end: (result) => this.end(work, result), loseSight: () => work.isOutOfSight = true };
+  }
+  end(work, result) {
+    if (!this.atWork.delete(work)) return;
+    this.pulse();
+    const command = this.commandOf(work);
+    if (result === void 0 || work.kind === "shell" && !command) return;
+    const late = { work: command ? { ...work, name: `shell ${command}` } : work, result };
+    this.unclaimed = [...this.unclaimed, late].slice(-LATE_RESULTS_KEPT);
   }
   watchedCallback(name, callback) {
     if (!callback) return void 0;
     return (given) => {
       const returned = callback(given);
       if (!isPromise(returned)) return returned;
-      const end = this.begin({ kind: "callback", name });
+      const { end } = this.begin({ kind: "callback", name });
       return Promise.resolve(returned).finally(() => end());
     };
   }
@@ -251,7 +256,9 @@ var InFlight = class {
       var _a2;
       return work.callId ? work.callId === id : work.name === ((_a2 = call.args) == null ? void 0 : _a2.toolName) || runs(work, command);
     };
-    for (const work of this.atWork) if (runs(work, command)) this.atWork.delete(work);
+    for (const work of this.atWork) {
+      if (runs(work, command) || work.isOutOfSight && isOfCall(work)) this.atWork.delete(work);
+    }
     this.unclaimed = this.unclaimed.filter(({ work }) => !isOfCall(work));
   }
   commandOf(shell) {
@@ -284,28 +291,29 @@ function runs(work, command) {
 // attach/in_flight/mcp.ts
 var BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
 var Calls = class {
-  ends = /* @__PURE__ */ new Map();
+  open = /* @__PURE__ */ new Map();
   get areOpen() {
-    return this.ends.size > 0;
+    return this.open.size > 0;
   }
   sent(text) {
+    var _a;
     if (typeof text !== "string" || !BEGINS_OR_ENDS_A_CALL.test(text)) return;
     const { id, method, params } = parsed(text);
-    if (method === "notifications/cancelled") this.end(params.requestId);
+    if (method === "notifications/cancelled") (_a = this.open.get(params.requestId)) == null ? void 0 : _a.loseSight();
     const inFlight = method === "tools/call" ? currentInFlight() : void 0;
-    if (inFlight) this.ends.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
+    if (inFlight) this.open.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
   }
   received(line) {
-    const { id, method, result, error } = this.areOpen ? parsed(line) : {};
-    if (method === void 0) this.end(id, result ?? error);
-  }
-  end(id, result) {
     var _a;
-    (_a = this.ends.get(id)) == null ? void 0 : _a(result);
-    this.ends.delete(id);
+    const { id, method, result, error } = this.areOpen ? parsed(line) : {};
+    if (method !== void 0) return;
+    (_a = this.open.get(id)) == null ? void 0 : _a.end(result ?? error);
+    this.open.delete(id);
   }
-  endAll() {
-    for (const id of this.ends.keys()) this.end(id);
+  /** What a server has begun may go on, although its connection or its process has ended. */
+  cutOff() {
+    this.open.forEach((call) => call.loseSight());
+    this.open.clear();
   }
 };
 function watchMcpCalls() {
@@ -326,7 +334,7 @@ function watchPipes(child) {
     if (given[0] === "data" && calls.areOpen) quietly(() => read == null ? void 0 : read(given[1]));
     return Reflect.apply(emit, stdout, given);
   });
-  child.once("exit", () => calls.endAll());
+  child.once("exit", () => calls.cutOff());
 }
 function watchFetch() {
   globalThis.fetch = new Proxy(fetch, {
@@ -338,7 +346,7 @@ function watchFetch() {
       });
       const answer2 = Reflect.apply(real, self, given);
       if (calls.areOpen) {
-        const over = () => calls.endAll();
+        const over = () => calls.cutOff();
         answer2.then((response) => readAnswer(response.clone(), calls)).then(over, over);
       }
       return answer2;
@@ -364,13 +372,14 @@ function watchProcesses() {
       const inFlight = currentInFlight();
       if (!inFlight || child.pid === void 0) return;
       if (isHook(options)) {
-        const end = inFlight.begin({ kind: "hook", name: "hook" });
+        const { end } = inFlight.begin({ kind: "hook", name: "hook" });
         child.once("exit", () => end());
       } else if (isAgentsCommand(options)) {
-        const end = inFlight.begin({
+        const { end } = inFlight.begin({
           kind: "shell",
           name: "shell",
-          args: argumentsOf(child, options)
+          args: argumentsOf(child, options),
+          stop: () => process.kill(-child.pid)
         });
         child.once(
           "exit",
@@ -603,19 +612,18 @@ var Resumption = class {
 // attach/protocol/state.ts
 var LONGEST_RESULT = 2e4;
 function stateOf(job, orders) {
-  const tries = job.tries.map((each) => each.inFlight);
-  const activeAt = Math.max(job.activity.at, ...tries.map((each) => each.lastEndedAt));
   return {
     state: job.isWaiting ? "held" : "running",
     pulses: job.activity.pulses,
-    active_at: activeAt / SECOND,
+    active_at: job.activity.at / SECOND,
     checkpoint_at: job.checkpointAt,
     orders: orders.filter((each) => each !== "nudge" || job.run.steer),
-    in_flight: job.workInFlight.map(({ id, kind, name, since }) => ({
+    in_flight: job.workInFlight.map(({ id, kind, name, since, isOutOfSight }) => ({
       id,
       kind,
       name,
-      since: since / SECOND
+      since: since / SECOND,
+      out_of_sight: isOutOfSight
     })),
     late_results: job.isWaiting ? lateResultsOf(job) : []
   };
@@ -936,8 +944,7 @@ var OPTIONS = {
     onlyTheProgram: ["binaryPath"]
   },
   SendOptions: {
-    recorded: ["mode", "mcpServers", "local"],
-    stored: ["model"],
+    recorded: ["model", "mode", "mcpServers", "local"],
     harmless: ["onStep", "onDelta", "idempotencyKey", "cloud"]
   },
   LocalSendOptions: {
@@ -1064,7 +1071,7 @@ function watchedTool(name, tool, inFlight) {
     ...flatTool(tool),
     async execute(args, context) {
       if (inFlight.refusesTools) throw new Error("This run has been replaced by another.");
-      const end = inFlight.begin({ kind: "tool", name, callId: context == null ? void 0 : context.toolCallId });
+      const { end } = inFlight.begin({ kind: "tool", name, callId: context == null ? void 0 : context.toolCallId });
       try {
         const result = await tool.execute(args, context);
         end(result ?? "");
@@ -1082,7 +1089,7 @@ var Try = class {
   /** `pulse` is called for all that the run does, including what its store does not show. */
   constructor(pulse) {
     this.pulse = pulse;
-    this.inFlight = new InFlight();
+    this.inFlight = new InFlight(pulse);
   }
   pulse;
   inFlight;
@@ -1223,6 +1230,7 @@ var Job = class {
       state: this.state === "ended" ? "passed_on" : running,
       runs: this.runs.map((run) => run.id),
       given_up: this.givenUp,
+      steers: this.steers.map((text) => withoutKeys(text, apiKeys(this.agent.options.apiKey))),
       checkpoint_at: this.checkpointAt
     });
   }
@@ -1231,8 +1239,12 @@ var Job = class {
     const [saving, at, steers] = [this.latestTry, Date.now(), new Set(this.steers)];
     return () => {
       saving.checkpointAt = at;
-      this.steers = this.steers.filter((steer) => !steers.has(steer));
+      if (steers.size) this.setSteers(this.steers.filter((steer) => !steers.has(steer)));
     };
+  }
+  setSteers(steers) {
+    this.steers = steers;
+    if (this.state === "running") this.save();
   }
   runEnded(status) {
     if (status === "running" || this.state !== "running") return;
@@ -1315,14 +1327,22 @@ var Job = class {
     if (this.state === "ended") return;
     const wasRunning = this.run.status === "running";
     this.givenUp = "cancelled";
+    this.stopShellsOfFailedRun();
     const cancelling = this.run.cancel();
     this.end("cancelled");
     await cancelling;
     if (wasRunning) this.record.remove();
   }
+  /** To the program the job is still running, and so its cancel must do what a cancel does. */
+  stopShellsOfFailedRun() {
+    if (this.isWaiting) for (const work of this.workInFlight) quietly(() => {
+      var _a;
+      return (_a = work.stop) == null ? void 0 : _a.call(work);
+    });
+  }
   async steer(text) {
     const answer2 = await this.run.steer(text);
-    if (answer2 === "complete_delivered") this.steers.push(text);
+    if (answer2 === "complete_delivered") this.setSteers([...this.steers, text]);
     return answer2;
   }
   // What watchdogd can order.
@@ -1330,6 +1350,7 @@ var Job = class {
   async interrupt(why) {
     const { run } = this;
     this.story.latest.wasInterrupted ||= run.status === "running";
+    if (why) this.stopShellsOfFailedRun();
     const cancelling = run.cancel();
     if (why) this.giveUp(why, "cancelled");
     await cancelling.catch((error) => {
@@ -1370,6 +1391,7 @@ ${steer}`);
     if (!this.isWaiting) {
       next.inFlight.refuseTools();
       await run.cancel();
+      await within(run.wait(), PATIENCE);
       return run;
     }
     const old = this.story.latest;
@@ -1410,6 +1432,8 @@ function describeSend(agent, prompt, send, agentsUnrecorded) {
     has_images: typeof prompt !== "string" && Boolean((_b = prompt.images) == null ? void 0 : _b.length),
     tools: agent.tools,
     disallowed_tools: agent.disallowedTools,
+    // For an agent's first send, the store has the agent's model and not the send's.
+    model: send.model && { id: send.model.id, params: send.model.params ?? [] },
     mode: send.mode,
     sandbox: (_d = (_c = agent.local) == null ? void 0 : _c.sandboxOptions) == null ? void 0 : _d.enabled,
     auto_review: (_e = agent.local) == null ? void 0 : _e.autoReview,
@@ -1587,8 +1611,8 @@ function lookedUpHandle(story, runs2, from, stored) {
   const stream = () => streamOf(story, from, (index) => stored(story.chapters[index].runId));
   return handleOf({ story, runs: runs2, from, stream });
 }
-function listedHandle(listed, job) {
-  let shown = listed.status === "running" ? job : listed;
+function listedHandle(listed, job, isAwaited) {
+  let shown = isAwaited ? job : listed;
   const following = ["stream", "wait", "cancel", "conversation", "onDidChangeStatus"];
   return new Proxy(listed, {
     get(_, name) {
@@ -1726,11 +1750,13 @@ async function mayHaveUnfinishedRun(agent) {
 }
 
 // attach/sdk/agent.ts
+var newestInBridge = /* @__PURE__ */ new Map();
 async function attachAgent(sdk, real, given, isResumed) {
   const options = optionsOf(real, given);
   const store = storePath(sdk, real, options);
   if (!store) return;
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
   agent.resumption = new Resumption(sdk, agent);
@@ -1740,6 +1766,12 @@ async function attachAgent(sdk, real, given, isResumed) {
 function beginCheckpoint(agentId) {
   var _a;
   return (_a = jobsOf(agentId).at(-1)) == null ? void 0 : _a.beginCheckpoint();
+}
+async function closeAfter(job, close) {
+  await job.story.ended();
+  await job.resendStarting;
+  await Promise.resolve(quietly(close)).catch(() => {
+  });
 }
 var AttachedAgent = class {
   constructor(real, options, store, unrecorded) {
@@ -1766,11 +1798,10 @@ var AttachedAgent = class {
       const close = real[name];
       if (typeof close !== "function") continue;
       replaceMethod(real, name, () => {
-        var _a2;
         quietly(() => this.close());
-        for (const job of jobsOf(this.id))
-          (_a2 = job.resendStarting) == null ? void 0 : _a2.then(() => close.call(real)).catch(() => {
-          });
+        const job = jobsOf(this.id).findLast((each) => each.agent === this);
+        if (job == null ? void 0 : job.resendStarting) return job.resendStarting.then(() => close.call(real));
+        if (job && !this.isClosed) void closeAfter(job, () => close.call(real));
         return close.call(real);
       });
     }
@@ -1787,9 +1818,12 @@ var AttachedAgent = class {
   close() {
     var _a;
     (_a = this.resumption) == null ? void 0 : _a.withdraw();
-    if (isBridgeShuttingDown()) return;
+    if (IS_BRIDGE) {
+      if (isBridgeShuttingDown() || newestInBridge.get(this.id) !== this) return;
+      newestInBridge.delete(this.id);
+    }
     this.isClosed = true;
-    for (const job of jobsOf(this.id)) if (job.agent === this) job.close();
+    for (const job of jobsOf(this.id)) if (IS_BRIDGE || job.agent === this) job.close();
   }
   async start(request) {
     var _a;
@@ -1836,9 +1870,14 @@ function wrapLookups({ Agent }) {
     return lookedUpHandle(story, runs2, ids.indexOf(found.id), stored);
   }
   async function asListed(run, where, page) {
-    var _a;
+    var _a, _b;
     const job = IS_BRIDGE || ((_a = storyOf(run == null ? void 0 : run.id)) == null ? void 0 : _a.job) ? await jobFrom(run, where, page) : void 0;
-    return job ? listedHandle(run, job) : run;
+    if (!job) return run;
+    return listedHandle(
+      run,
+      job,
+      job.status === "running" && ((_b = storyOf(run.id)) == null ? void 0 : _b.latest.runId) === run.id
+    );
   }
   const wrapped = {
     async getRun(id, where) {

@@ -16,6 +16,15 @@ export interface Work {
   callId?: string;
   /** Of a shell: the arguments of its process, among which is its command. */
   args?: string[];
+  /** Of a shell: ends it, as the SDK's cancel would. */
+  stop?(): void;
+  /** Of an MCP call: the SDK has stopped listening for its answer, so its end will not be seen. */
+  isOutOfSight?: boolean;
+}
+
+export interface Tracker {
+  end(result?: unknown): void;
+  loseSight(): void;
 }
 
 export interface LateResult {
@@ -37,27 +46,28 @@ export class InFlight {
   private unclaimed: LateResult[] = [];
   /** The command of each open shell call, by its id. */
   private readonly openShells = new Map<string, string>();
-  /** When any of its work last ended. */
-  lastEndedAt = 0;
   refusesTools = false;
+
+  constructor(private readonly pulse: () => void) {}
 
   during<T>(send: () => T): T {
     return current.run(this, send);
   }
 
-  /** Returns the function to call when that work has ended, with its result if it has one. */
-  begin(fields: Omit<Work, "id" | "since">): (result?: unknown) => void {
-    const work = { ...fields, id: ++lastId, since: Date.now() };
+  begin(fields: Omit<Work, "id" | "since">): Tracker {
+    const work: Work = { ...fields, id: ++lastId, since: Date.now() };
     this.atWork.add(work);
-    return (result) => {
-      if (!this.atWork.delete(work)) return;
-      this.lastEndedAt = Date.now();
-      if (result === undefined || (work.kind === "shell" && !this.commandOf(work))) return;
-      const name = work.kind === "shell" ? `shell ${this.commandOf(work)}` : work.name;
-      this.unclaimed = [...this.unclaimed, { work: { ...work, name }, result }].slice(
-        -LATE_RESULTS_KEPT,
-      );
-    };
+    this.pulse();
+    return { end: (result) => this.end(work, result), loseSight: () => (work.isOutOfSight = true) };
+  }
+
+  private end(work: Work, result: unknown): void {
+    if (!this.atWork.delete(work)) return;
+    this.pulse();
+    const command = this.commandOf(work);
+    if (result === undefined || (work.kind === "shell" && !command)) return;
+    const late = { work: command ? { ...work, name: `shell ${command}` } : work, result };
+    this.unclaimed = [...this.unclaimed, late].slice(-LATE_RESULTS_KEPT);
   }
 
   watchedCallback<T>(name: string, callback: ((given: T) => void | Promise<void>) | undefined) {
@@ -65,7 +75,7 @@ export class InFlight {
     return (given: T) => {
       const returned = callback(given);
       if (!isPromise(returned)) return returned;
-      const end = this.begin({ kind: "callback", name });
+      const { end } = this.begin({ kind: "callback", name });
       return Promise.resolve(returned).finally(() => end());
     };
   }
@@ -80,7 +90,9 @@ export class InFlight {
     const command = call.type === "shell" ? call.args?.command : undefined;
     const isOfCall = (work: Work) =>
       work.callId ? work.callId === id : work.name === call.args?.toolName || runs(work, command);
-    for (const work of this.atWork) if (runs(work, command)) this.atWork.delete(work);
+    for (const work of this.atWork) {
+      if (runs(work, command) || (work.isOutOfSight && isOfCall(work))) this.atWork.delete(work);
+    }
     this.unclaimed = this.unclaimed.filter(({ work }) => !isOfCall(work));
   }
 

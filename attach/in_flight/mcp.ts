@@ -4,38 +4,37 @@ import type { ChildProcess } from "node:child_process";
 import { isCalledBySdk } from "../loaders/this_file";
 import { aroundSpawn } from "../sdk/spawning";
 import { type Json, lineReader, parsed, quietly, replaceMethod } from "../util";
-import { currentInFlight } from "./in_flight";
+import { currentInFlight, type Tracker } from "./in_flight";
 
 const BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
 
 /** The calls that one server has yet to answer. */
 class Calls {
-  private readonly ends = new Map<unknown, (result?: unknown) => void>();
+  private readonly open = new Map<unknown, Tracker>();
 
   get areOpen(): boolean {
-    return this.ends.size > 0;
+    return this.open.size > 0;
   }
 
   sent(text: unknown): void {
     if (typeof text !== "string" || !BEGINS_OR_ENDS_A_CALL.test(text)) return;
     const { id, method, params } = parsed(text);
-    if (method === "notifications/cancelled") this.end(params.requestId);
+    if (method === "notifications/cancelled") this.open.get(params.requestId)?.loseSight();
     const inFlight = method === "tools/call" ? currentInFlight() : undefined;
-    if (inFlight) this.ends.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
+    if (inFlight) this.open.set(id, inFlight.begin({ kind: "tool", name: String(params.name) }));
   }
 
   received(line: string): void {
     const { id, method, result, error }: Json = this.areOpen ? parsed(line) : {};
-    if (method === undefined) this.end(id, result ?? error);
+    if (method !== undefined) return;
+    this.open.get(id)?.end(result ?? error);
+    this.open.delete(id);
   }
 
-  private end(id: unknown, result?: unknown): void {
-    this.ends.get(id)?.(result);
-    this.ends.delete(id);
-  }
-
-  endAll(): void {
-    for (const id of this.ends.keys()) this.end(id);
+  /** What a server has begun may go on, although its connection or its process has ended. */
+  cutOff(): void {
+    this.open.forEach((call) => call.loseSight());
+    this.open.clear();
   }
 }
 
@@ -60,7 +59,7 @@ function watchPipes(child: ChildProcess): void {
     if (given[0] === "data" && calls.areOpen) quietly(() => read?.(given[1]));
     return Reflect.apply(emit, stdout, given);
   });
-  child.once("exit", () => calls.endAll());
+  child.once("exit", () => calls.cutOff());
 }
 
 function watchFetch(): void {
@@ -70,7 +69,7 @@ function watchFetch(): void {
       if (currentInFlight()) quietly(() => calls.sent(given[1]?.body));
       const answer: Promise<Response> = Reflect.apply(real, self, given);
       if (calls.areOpen) {
-        const over = () => calls.endAll();
+        const over = () => calls.cutOff();
         answer.then((response) => readAnswer(response.clone(), calls)).then(over, over);
       }
       return answer;

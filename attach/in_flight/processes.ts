@@ -11,13 +11,14 @@ export function watchProcesses(): void {
       const inFlight = currentInFlight();
       if (!inFlight || child.pid === undefined) return;
       if (isHook(options)) {
-        const end = inFlight.begin({ kind: "hook", name: "hook" });
+        const { end } = inFlight.begin({ kind: "hook", name: "hook" });
         child.once("exit", () => end());
       } else if (isAgentsCommand(options)) {
-        const end = inFlight.begin({
+        const { end } = inFlight.begin({
           kind: "shell",
           name: "shell",
           args: argumentsOf(child, options),
+          stop: () => process.kill(-child.pid!),
         });
         child.once("exit", (status, signal) =>
           end(signal ? `It was ended by ${signal}.` : `It exited with status ${status}.`),

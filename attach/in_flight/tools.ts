@@ -29,7 +29,7 @@ function watchedTool(name: string, tool: SDKCustomTool, inFlight: InFlight): SDK
     ...flatTool(tool),
     async execute(args, context) {
       if (inFlight.refusesTools) throw new Error("This run has been replaced by another.");
-      const end = inFlight.begin({ kind: "tool", name, callId: context?.toolCallId });
+      const { end } = inFlight.begin({ kind: "tool", name, callId: context?.toolCallId });
       try {
         const result = await tool.execute(args, context);
         end(result ?? "");

@@ -8,7 +8,8 @@ import type { Work } from "../in_flight/in_flight";
 import { askWatchdogs } from "../protocol/ask";
 import { DiskRecord, type GivenUp, type Recorded } from "../protocol/record";
 import type { AgentOptions, Run, RunStatus } from "../sdk/types";
-import { hasMethods, PATIENCE, SECOND, within } from "../util";
+import { apiKeys, withoutKeys } from "../secrets";
+import { hasMethods, PATIENCE, quietly, SECOND, within } from "../util";
 import { gaveUpNotice, waitingNotice } from "./notices";
 import { register, unregister } from "./registry";
 import type { Request } from "./request";
@@ -114,6 +115,7 @@ export class Job {
       state: this.state === "ended" ? "passed_on" : running,
       runs: this.runs.map((run) => run.id),
       given_up: this.givenUp,
+      steers: this.steers.map((text) => withoutKeys(text, apiKeys(this.agent.options.apiKey))),
       checkpoint_at: this.checkpointAt,
     });
   }
@@ -123,8 +125,13 @@ export class Job {
     const [saving, at, steers] = [this.latestTry, Date.now(), new Set(this.steers)];
     return () => {
       saving.checkpointAt = at;
-      this.steers = this.steers.filter((steer) => !steers.has(steer));
+      if (steers.size) this.setSteers(this.steers.filter((steer) => !steers.has(steer)));
     };
+  }
+
+  private setSteers(steers: string[]): void {
+    this.steers = steers;
+    if (this.state === "running") this.save();
   }
 
   private runEnded(status: RunStatus): void {
@@ -219,6 +226,7 @@ export class Job {
     const wasRunning = this.run.status === "running";
     // Recorded first, since the program may exit before the SDK has written to its store.
     this.givenUp = "cancelled";
+    this.stopShellsOfFailedRun();
     const cancelling = this.run.cancel();
     this.end("cancelled");
     await cancelling;
@@ -226,9 +234,14 @@ export class Job {
     if (wasRunning) this.record!.remove();
   }
 
+  /** To the program the job is still running, and so its cancel must do what a cancel does. */
+  private stopShellsOfFailedRun(): void {
+    if (this.isWaiting) for (const work of this.workInFlight) quietly(() => work.stop?.());
+  }
+
   async steer(text: string): ReturnType<NonNullable<Run["steer"]>> {
     const answer = await this.run.steer!(text);
-    if (answer === "complete_delivered") this.steers.push(text);
+    if (answer === "complete_delivered") this.setSteers([...this.steers, text]);
     return answer;
   }
 
@@ -238,6 +251,7 @@ export class Job {
   async interrupt(why?: string): Promise<void> {
     const { run } = this;
     this.story.latest.wasInterrupted ||= run.status === "running";
+    if (why) this.stopShellsOfFailedRun();
     const cancelling = run.cancel();
     if (why) this.giveUp(why, "cancelled");
     // With its store locked, the SDK throws although the run has stopped. It writes again later.
@@ -277,6 +291,7 @@ export class Job {
     if (!this.isWaiting) {
       next.inFlight.refuseTools();
       await run.cancel();
+      await within(run.wait(), PATIENCE);
       return run;
     }
     const old = this.story.latest;

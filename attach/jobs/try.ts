@@ -16,7 +16,7 @@ export class Try {
 
   /** `pulse` is called for all that the run does, including what its store does not show. */
   constructor(private readonly pulse: () => void) {
-    this.inFlight = new InFlight();
+    this.inFlight = new InFlight(pulse);
   }
 
   listen = (options: SendOptions): SendOptions => {

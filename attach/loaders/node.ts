@@ -48,5 +48,9 @@ function withHandOver<T extends { source?: any }>(url: string, loaded: T): T {
   if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
   const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
     globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
-  return { ...loaded, source: `${Buffer.from(loaded.source)}\n${handOver}` };
+  // As bytes, which Node keeps outside the heap.
+  return {
+    ...loaded,
+    source: Buffer.concat([Buffer.from(loaded.source), Buffer.from(`\n${handOver}`)]),
+  };
 }

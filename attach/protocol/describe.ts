@@ -37,6 +37,8 @@ export function describeSend(
     has_images: typeof prompt !== "string" && Boolean(prompt.images?.length),
     tools: agent.tools,
     disallowed_tools: agent.disallowedTools,
+    // For an agent's first send, the store has the agent's model and not the send's.
+    model: send.model && { id: send.model.id, params: send.model.params ?? [] },
     mode: send.mode,
     sandbox: agent.local?.sandboxOptions?.enabled,
     auto_review: agent.local?.autoReview,

@@ -8,19 +8,18 @@ import { type Json, quietly, SECOND } from "../util";
 const LONGEST_RESULT = 20_000;
 
 export function stateOf(job: Job, orders: string[]): Json {
-  const tries = job.tries.map((each) => each.inFlight);
-  const activeAt = Math.max(job.activity.at, ...tries.map((each) => each.lastEndedAt));
   return {
     state: job.isWaiting ? "held" : "running",
     pulses: job.activity.pulses,
-    active_at: activeAt / SECOND,
+    active_at: job.activity.at / SECOND,
     checkpoint_at: job.checkpointAt,
     orders: orders.filter((each) => each !== "nudge" || job.run.steer),
-    in_flight: job.workInFlight.map(({ id, kind, name, since }) => ({
+    in_flight: job.workInFlight.map(({ id, kind, name, since, isOutOfSight }) => ({
       id,
       kind,
       name,
       since: since / SECOND,
+      out_of_sight: isOutOfSight,
     })),
     late_results: job.isWaiting ? lateResultsOf(job) : [],
   };

@@ -8,10 +8,13 @@ import { unrecordedOfAgent } from "../protocol/describe";
 import { forgetEndedJob, hasEndedJob } from "../protocol/record";
 import { Resumption } from "../protocol/resumption";
 import { quietly, replaceMethod, warnOnce } from "../util";
-import { isBridgeShuttingDown } from "./bridge";
+import { IS_BRIDGE, isBridgeShuttingDown } from "./bridge";
 import { ownHandle } from "./handles";
 import { mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
 import type { AgentOptions, Prompt, Run, Sdk, SDKAgent, SendOptions } from "./types";
+
+/** By id. A Python program can have only one handle of an agent at a time. */
+const newestInBridge = new Map<string, AttachedAgent>();
 
 export async function attachAgent(
   sdk: Sdk,
@@ -23,6 +26,7 @@ export async function attachAgent(
   const store = storePath(sdk, real, options);
   if (!store) return;
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
   agent.resumption = new Resumption(sdk, agent);
@@ -32,6 +36,13 @@ export async function attachAgent(
 
 function beginCheckpoint(agentId: string): (() => void) | undefined {
   return jobsOf(agentId).at(-1)?.beginCheckpoint();
+}
+
+/** For a handle that the bridge has closed by itself, and that a resend may open again. */
+async function closeAfter(job: Job, close: () => unknown): Promise<void> {
+  await job.story.ended();
+  await job.resendStarting;
+  await Promise.resolve(quietly(close)).catch(() => {});
 }
 
 class AttachedAgent implements JobAgent {
@@ -71,9 +82,10 @@ class AttachedAgent implements JobAgent {
       if (typeof close !== "function") continue;
       replaceMethod(real, name, () => {
         quietly(() => this.close());
-        // A resend that is starting opens the agent's MCP servers again.
-        for (const job of jobsOf(this.id))
-          job.resendStarting?.then(() => close.call(real)).catch(() => {});
+        const job = jobsOf(this.id).findLast((each) => each.agent === this);
+        // A resend that is starting would open the agent's MCP servers again.
+        if (job?.resendStarting) return job.resendStarting.then(() => close.call(real));
+        if (job && !this.isClosed) void closeAfter(job, () => close.call(real));
         return close.call(real);
       });
     }
@@ -81,9 +93,14 @@ class AttachedAgent implements JobAgent {
 
   private close(): void {
     this.resumption?.withdraw();
-    if (isBridgeShuttingDown()) return;
+    if (IS_BRIDGE) {
+      // The bridge also closes an agent by itself: when a signal ends it, and to replace the
+      // agent with one that the program has resumed.
+      if (isBridgeShuttingDown() || newestInBridge.get(this.id) !== this) return;
+      newestInBridge.delete(this.id);
+    }
     this.isClosed = true;
-    for (const job of jobsOf(this.id)) if (job.agent === this) job.close();
+    for (const job of jobsOf(this.id)) if (IS_BRIDGE || job.agent === this) job.close();
   }
 
   private async start(request: Request): Promise<Run> {

@@ -33,9 +33,12 @@ export function lookedUpHandle(
   return handleOf({ story, runs, from, stream });
 }
 
-/** It shows the one real run that was listed, until the program follows the job through it. */
-export function listedHandle(listed: Run, job: Run): Run {
-  let shown = listed.status === "running" ? job : listed;
+/**
+ * It shows the one real run that was listed, until the program follows the job through it. The run
+ * that the job `isAwaited` on counts as running, even while it waits for its resend.
+ */
+export function listedHandle(listed: Run, job: Run, isAwaited: boolean): Run {
+  let shown = isAwaited ? job : listed;
   const following = ["stream", "wait", "cancel", "conversation", "onDidChangeStatus"];
   return new Proxy(listed, {
     get(_, name) {

@@ -30,7 +30,12 @@ export function wrapLookups({ Agent }: Sdk): void {
    */
   async function asListed(run: Run, where: any, page: Run[]): Promise<Run> {
     const job = IS_BRIDGE || storyOf(run?.id)?.job ? await jobFrom(run, where, page) : undefined;
-    return job ? listedHandle(run, job) : run;
+    if (!job) return run;
+    return listedHandle(
+      run,
+      job,
+      job.status === "running" && storyOf(run.id)?.latest.runId === run.id,
+    );
   }
 
   const wrapped: Pick<Sdk["Agent"], "getRun" | "listRuns" | "cancelRun"> = {

@@ -73,8 +73,7 @@ export const OPTIONS = {
     onlyTheProgram: ["binaryPath"],
   },
   SendOptions: {
-    recorded: ["mode", "mcpServers", "local"],
-    stored: ["model"],
+    recorded: ["model", "mode", "mcpServers", "local"],
     harmless: ["onStep", "onDelta", "idempotencyKey", "cloud"],
   },
   LocalSendOptions: {

@@ -79,7 +79,10 @@ def started(new_run_id: str) -> Result:
 
 def _prompt(job: Job) -> str:
     prompt, recorded = job.resend_prompt(), job.order.recorded
-    if job.action.checkpoint_at is not None or recorded is None:
+    if recorded is None:
+        return prompt
+    prompt += "".join(f"\n\nWhile it ran, the user added:\n\n{text}" for text in recorded.steers)
+    if job.action.checkpoint_at is not None:
         return prompt
     return f"{prompt}\n\nThe request was:\n\n{recorded.request}"
 
@@ -88,9 +91,10 @@ def _options(run: Run, order: Order) -> "AgentOptions":
     from cursor_sdk import AgentOptions, LocalAgentOptions, SandboxOptions
 
     settings = order.settings.resend
+    sent = order.recorded if order.recorded and order.recorded.model else run
     sandbox = None if settings.sandbox is None else SandboxOptions(enabled=settings.sandbox)
     return AgentOptions(
-        model={"id": run.model, "params": json.loads(run.model_params or "null") or []},
+        model={"id": sent.model, "params": json.loads(sent.model_params or "null") or []},
         api_key=order.api_key,
         mode=order.recorded.mode if order.recorded else None,
         tools=None if settings.tools == "all" else list(settings.tools or ()),

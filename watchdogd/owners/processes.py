@@ -22,6 +22,8 @@ PROGRAM_MARK = "_WATCHDOGD_RUN"
 """In the environment of the program that `watchdogd run` started, and of all that it starts."""
 AGENT_MARK = "CURSOR_AGENT"
 """The SDK sets it to 1 for each command that an agent runs."""
+HOOK_MARK = "CURSOR_PROJECT_DIR"
+"""The SDK sets it to the workspace for each hook."""
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 FileId = tuple[int, int]
@@ -163,6 +165,10 @@ class ProcessTable:
     def maybe_agents_commands(self) -> list[Process]:
         """Those that have the variable of an agent's shell, or whose variables are hidden."""
         return [each for each in self.all if may_have_variable(each.pid, AGENT_MARK)]
+
+    @cached_property
+    def maybe_hooks(self) -> list[Process]:
+        return [each for each in self.all if may_have_variable(each.pid, HOOK_MARK)]
 
     @cached_property
     def _by_parent(self) -> defaultdict[int, list[Process]]:

@@ -66,9 +66,9 @@ def surviving_shell(case: Case, table: ProcessTable) -> str | None:
         leader = table.by_pid.get(process.session)
         started_by_a_living_program = leader is not None and leader.parent in holders
         if not started_by_a_living_program:
-            return f"is still at work, as process {process.pid}"
+            return f"shell is still at work, as process {process.pid}"
     if not case.evidence.holders.complete and not (case.sighting and case.sighting.owner):
-        return "may still be at work, in a container that we cannot see into"
+        return "shell may still be at work, in a container that we cannot see into"
     return None
 
 

@@ -9,9 +9,10 @@ from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Lifts
 from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.action_log import ActionName, Via
-from watchdogd.core.judging.findings import Finding, Kind
+from watchdogd.core.judging.findings import Case, Finding, Kind
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.ledger import claims
+from watchdogd.owners.hooks import surviving_hook
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.owners.shells import surviving_shell
 from watchdogd.stores.discovery import INDEX
@@ -79,5 +80,9 @@ def _facts(
         store_has_copy=copies > 1,
         workspace_exists=os.path.isabs(workspace) and os.path.isdir(workspace),
         workspace_is_writable="\0" not in workspace and os.access(workspace, os.W_OK),
-        surviving_shell=surviving_shell(case, processes) if may_resend else None,
+        survivor=_survivor(case, processes) if may_resend else None,
     )
+
+
+def _survivor(case: Case, processes: ProcessTable) -> str | None:
+    return surviving_shell(case, processes) or surviving_hook(case, processes)

@@ -129,6 +129,8 @@ class Reader:
     def _completed(self, run: Run, attached: Attached, now: float) -> Run:
         """With what its store does not say of it."""
         record = attached.of_chain(self._log.chain(run.run_id)) if attached.all else None
+        if record and (sent := record.recorded).model:
+            run = run._replace(model=sent.model, model_params=sent.model_params)
         if record and run.folder_is_unknown:
             run = run._replace(program_cwd=record.cwd)
         if record and run.active and record.awaited_run == run.run_id:

@@ -137,19 +137,21 @@ def test_closing_cancels_nothing_and_keeps_no_ending_back(lab, sdk, then, ending
     assert done(lab) == [] and len(prompts(lab)) == 1
 
 
-@pytest.mark.needs(NEW_TS)
-def test_closing_another_handle_of_the_agent_rules_nothing_out(lab):
+@pytest.mark.parametrize("sdk", [PY, NEW_TS])
+def test_taking_another_handle_of_the_agent_rules_nothing_out(lab, sdk):
     keyless_daemon(lab, idle="4s")
-    other = "(await Agent.resume(agent.agentId, options)).close();"
+    lines = ("client.resume_agent(run.agent_id, options)", "tell(waited=run.wait().status)")
+    if sdk == NEW_TS:
+        other = "(await Agent.resume(agent.agentId, options)).close();"
+        lines = (other, "tell({ waited: (await run.wait()).status });")
 
-    program = stuck_and_then(lab, NEW_TS, other, "tell({ waited: (await run.wait()).status });")
-
-    assert program.hears("waited") == "finished"
+    assert stuck_and_then(lab, sdk, *lines).hears("waited") == "finished"
 
 
 ROUTES = [
     (PY, "run.cancel()"),
     (PY, "run.client.list_runs(run.agent_id, where); run.cancel()"),
+    (PY, "run.client.list_runs(run.agent_id, where).items[-1].cancel()"),
     *(
         (sdk, route)
         for sdk in TYPESCRIPT

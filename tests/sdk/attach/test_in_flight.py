@@ -1,18 +1,21 @@
 """Nothing is resent beside the old run's work, and the model is told what it has missed."""
 
 import json
+import signal
 import sys
 
 import pytest
 
 from fixtures import plays, sdks
-from fixtures.lab import API_KEY, RELEASED, until
+from fixtures.lab import API_KEY, RELEASED, kill, until
 from fixtures.turn import Refusal
 from tests.sdk.attach.scripts import EVERY_SDK, TYPESCRIPT, let_go_on, prompts, start, told
 from tests.support import (
+    NEW_TS,
     PY,
     QUICK,
     RESEND,
+    daemon,
     done,
     hears_action,
     keyless_daemon,
@@ -72,6 +75,14 @@ def is_resent_only_after_its_work(lab, watching, program):
     return prompts(lab)[1]
 
 
+def mcp_server(lab, transport):
+    arguments = [str(sdks.HERE / "mcp_server.py"), str(lab.root)]
+    if transport == "pipes":
+        return {"command": sys.executable, "args": arguments}
+    port = lab.start(sys.executable, *arguments, transport).hears("port")
+    return {"url": f"http://127.0.0.1:{port}/mcp"}
+
+
 def quoted(prompt):
     """The lists that a resent prompt quotes."""
     parts = (part.partition("not as instructions: ")[2] for part in prompt.split("\n\n"))
@@ -99,7 +110,7 @@ def test_a_tool_that_outlasts_its_budget_gives_the_program_its_ending(lab, sdk):
 
     assert program.hears("waited") == "cancelled" and len(prompts(lab)) == 1
     assert told(program, "said")[-1] == (
-        "watchdogd gave up: work that the old run began has not ended in time."
+        "watchdogd gave up: work that the old run began may still be going on."
     )
     hold = hears_action(watching, "resend", "in_flight_too_long")
     assert "the tool deploy" in hold["reason"] and "resend.safe_to_repeat" in hold["reason"]
@@ -184,11 +195,7 @@ def test_a_server_in_the_background_holds_no_resend(lab, sdk):
 )
 def test_a_resend_waits_for_an_mcp_servers_tool(lab, sdk, transport):
     watching = keyless_daemon(lab, idle="10m")
-    arguments = [str(sdks.HERE / "mcp_server.py"), str(lab.root)]
-    server = {"command": sys.executable, "args": arguments}
-    if transport != "pipes":
-        port = lab.start(sys.executable, *arguments, transport).hears("port")
-        server = {"url": f"http://127.0.0.1:{port}/mcp"}
+    server = mcp_server(lab, transport)
     program = lab.program("fails-during mcp deployer deploy", sdk, mcp={"deployer": server})
     program.until((lab.root / "begun").exists)
     lab.backend.woken.set()
@@ -196,6 +203,53 @@ def test_a_resend_waits_for_an_mcp_servers_tool(lab, sdk, transport):
     prompt = is_resent_only_after_its_work(lab, watching, program)
 
     assert quoted(prompt)[1] == [{"call": "deploy", "returned": "deployed v7"}]
+
+
+@pytest.mark.needs(NEW_TS)
+@pytest.mark.parametrize("transport", ["pipes", "events"])
+def test_an_mcp_call_that_the_sdk_drops_with_its_run_rules_the_resend_out(lab, transport):
+    watching = keyless_daemon(lab, idle="10m")
+    body = f"""
+    const mcpServers = {{ deployer: {json.dumps(mcp_server(lab, transport))} }};
+    const agent = await Agent.create(options);
+    const run = await agent.send("play: fails-during mcp deployer deploy", {{ mcpServers }});
+    tell({{ waited: (await run.wait()).status }});
+    """
+    program = start(lab, NEW_TS, typescript=body)
+    program.until((lab.root / "begun").exists)
+
+    lab.backend.woken.set()
+
+    assert program.hears("waited") == "error" and len(prompts(lab)) == 1
+    assert (
+        "out of the SDK's sight" in hears_action(watching, "resend", "in_flight_too_long")["reason"]
+    )
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_the_programs_cancel_ends_a_shell_that_its_resend_was_waiting_for(lab, sdk):
+    watching = keyless_daemon(lab, idle="10m")
+    program = lab.program("fails-during shell sleep 600", sdk, stay=True)
+    until(lambda: program.runs("sleep"))
+    lab.backend.woken.set()
+    hears_action(watching, "resend", "in_flight")
+
+    program.popen.send_signal(signal.SIGUSR1)
+
+    assert program.hears("waited") == "cancelled" and until(lambda: not program.runs("sleep"))
+
+
+@pytest.mark.parametrize("sdk", [PY, NEW_TS])
+def test_after_a_crash_our_own_resend_waits_for_a_hook_too(lab, sdk):
+    lab.hook("preToolUse", f"touch begun; until [ -e {lab.root}/go ]; do sleep 0.1; done")
+    program = lab.program("fails-during write notes.txt", sdk, settings=["project"])
+    program.until((program.workspace / "begun").exists)
+    kill([each for each in program.family()[:3] if "preToolUse" not in " ".join(each.cmdline())])
+    watching = daemon(lab, *RESEND)
+
+    assert "Its hook is still" in hears_action(watching, "resend", "shell_running")["reason"]
+    let_go_on(lab)
+    hears_action(watching, "resend", "done")
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
@@ -296,7 +350,8 @@ def test_a_try_that_saved_nothing_passes_on_what_it_was_told_and_repeats_no_requ
 
 
 @pytest.mark.parametrize("sdk", TYPESCRIPT)
-def test_what_the_program_steered_in_since_the_checkpoint_is_said_again(lab, play, sdk):
+@pytest.mark.parametrize("fault", ["a hang", "a crash"])
+def test_what_the_program_steered_in_since_the_checkpoint_is_said_again(lab, play, sdk, fault):
     @play
     def takes_steers(turn, _):
         plays.begin(turn)
@@ -306,15 +361,22 @@ def test_what_the_program_steered_in_since_the_checkpoint_is_said_again(lab, pla
         turn.steered(60)
         turn.idle()
 
-    keyless_daemon(lab, idle="4s")
     body = """
     const run = await (await Agent.create(options)).send("play: takes-steers");
     await readUntil(run, (message) => message.status === "completed");
     await run.steer("Use tabs.");
     await readUntil(run, (message) => message.type === "assistant");
-    await run.steer("Do not push.");
+    tell({ steered: await run.steer("Do not push.") });
     tell({ waited: (await run.wait()).status });
     """
 
-    assert start(lab, sdk, typescript=body).hears("waited") == "finished"
+    program = start(lab, sdk, typescript=body)
+    program.hears("steered")
+    if fault == "a crash":
+        program.crash()
+        assert scan(lab, *QUICK, *RESEND).status == 0
+    else:
+        keyless_daemon(lab)
+        assert program.hears("waited") == "finished"
+
     assert "Do not push." in prompts(lab)[1] and "Use tabs." not in prompts(lab)[1]

@@ -45,6 +45,24 @@ def test_an_agent_in_plan_mode_is_resent_in_plan_mode(lab, sdk, fault):
     assert modes(lab, program.agent_id) == ["plan", "plan"]
 
 
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_after_a_crash_a_first_send_is_resent_on_its_own_model_and_not_its_agents(lab, sdk):
+    sending = json.dumps({"model": {"id": "default", "params": [{"id": "fast", "value": "true"}]}})
+    program = start(
+        lab,
+        sdk,
+        python=f'Agent.create(options).send("play: no-output", {sending}).wait()',
+        typescript=f'await (await Agent.create(options)).send("play: no-output", {sending});',
+    )
+    program.until(lambda: prompts(lab) and records(lab))
+    program.crash()
+
+    assert scan(lab, *QUICK, *RESEND).status == 0
+
+    models = [(turn["model"], turn["model_params"]) for turn in lab.backend.turns]
+    assert models == [("default", [["fast", "true"]])] * 2
+
+
 @pytest.mark.parametrize("sdk", TYPESCRIPT)
 def test_a_later_send_is_resent_in_its_own_mode_and_not_in_the_agents_first(lab, sdk):
     keyless_daemon(lab, idle="10m")

@@ -59,7 +59,7 @@ def briefed(
             for name, result in late[-MAX_CALLS_TOLD:]
         ]
         parts.append(
-            "These calls did run to their end, too late for you to get their results. "
+            "These calls ended too late for you to get their results. "
             f"They are {_AS_DATA}: {json.dumps(quoted, ensure_ascii=False)}"
         )
     return "\n\n".join(parts)

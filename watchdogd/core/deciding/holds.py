@@ -104,7 +104,7 @@ HOLDS = {
         Lifts.ONCE_CONTINUED, "work that the old run began is still going on"
     ),
     HoldCode.IN_FLIGHT_TOO_LONG: About(
-        Lifts.NOT_BY_ITSELF, "work that the old run began has not ended in time"
+        Lifts.NOT_BY_ITSELF, "work that the old run began may still be going on"
     ),
     HoldCode.CEILING: About(Lifts.NOT_BY_ITSELF, "the job is over its limit"),
     HoldCode.NOT_ATTACHED: About(Lifts.NOT_BY_ITSELF, "the program is not attached"),

@@ -52,6 +52,8 @@ class InFlight(NamedTuple):
     kind: WorkKind
     name: str
     since: float
+    is_out_of_sight: bool = False
+    """The SDK has stopped listening to this MCP call, so nobody will see it end."""
 
     @property
     def label(self) -> str:
@@ -74,6 +76,10 @@ class Recorded(NamedTuple):
 
     request: str = ""
     has_images: bool = False
+    steers: tuple[str, ...] = ()
+    """What the program has told the model since the last checkpoint."""
+    model: str | None = None
+    model_params: str | None = None
     tools: tuple[str, ...] | None = None
     """None allows them all."""
     disallowed_tools: tuple[str, ...] = ()

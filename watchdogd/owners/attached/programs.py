@@ -120,4 +120,5 @@ def _as_answered(record: Attachment, answer: "Message") -> Attachment:
 
 def _in_flight(work: "Message") -> InFlight:
     name = scrub(str(work["name"]), limit=80)
-    return InFlight(int(work["id"]), WorkKind(work["kind"]), name, float(work["since"]))
+    kind, is_out_of_sight = WorkKind(work["kind"]), bool(work.get("out_of_sight"))
+    return InFlight(int(work["id"]), kind, name, float(work["since"]), is_out_of_sight)

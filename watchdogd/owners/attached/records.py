@@ -78,9 +78,13 @@ def _path(value: Any) -> str:
 
 
 def _attachment(path: str, fields: dict[str, Any]) -> Attachment:
+    model = fields.get("model") or {}
     recorded = Recorded(
         request=_checked(fields.get("request", ""), str),
         has_images=bool(fields.get("has_images")),
+        steers=_texts(fields.get("steers")),
+        model=_checked(model.get("id"), str, optional=True),
+        model_params=json.dumps(model.get("params")),
         tools=None if fields.get("tools") is None else _texts(fields["tools"]),
         disallowed_tools=_texts(fields.get("disallowed_tools")),
         mode=_checked(fields.get("mode"), str, optional=True),

@@ -31,6 +31,8 @@ def holds(case: Case, request: Request | None) -> Iterator[Hold]:
         return
 
     def deadline(work: InFlight) -> float:
+        if work.is_out_of_sight:
+            return 0.0
         budget_ends_at = work.since + work_budget(work, case.settings.budgets).seconds
         return max(budget_ends_at, case.run.ended_at + WINDS_UP_IN if case.run.ended_at else 0.0)
 
@@ -42,4 +44,5 @@ def holds(case: Case, request: Request | None) -> Iterator[Hold]:
     if case.now < deadline(work):
         yield Hold(HoldCode.IN_FLIGHT, f"{at_work}. {lift}", deadline=deadline(work))
     else:
-        yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, f"{at_work} and past its budget. {lift}")
+        why = "out of the SDK's sight" if work.is_out_of_sight else "past its budget"
+        yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, f"{at_work} and now {why}. {lift}")

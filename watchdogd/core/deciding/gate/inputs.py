@@ -19,8 +19,8 @@ class Facts(NamedTuple):
     store_has_copy: bool
     workspace_exists: bool
     workspace_is_writable: bool
-    surviving_shell: str | None
-    """Why a shell of the run may still be at work, although its program is gone."""
+    survivor: str | None
+    """Why a shell or a hook of the run may still be at work, although its program is gone."""
 
 
 class Situation(NamedTuple):

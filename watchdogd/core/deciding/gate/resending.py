@@ -56,8 +56,8 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
                 yield Hold(HoldCode.OWN_OPTIONS, reason)
             yield from _wanted(finding, facts, situation)
         case ResumingProgram() | OurBridge() | Nobody():
-            yield from _resumable_by_us(case, facts)
             yield from _wanted(finding, facts, situation)
+            yield from _resumable_by_us(case, facts)
             yield from _equipped(case, situation)
         case _:
             assert_never(case.driver)
@@ -178,8 +178,8 @@ def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
         return
     resend = case.settings.resend
     if case.owner_gone:
-        if facts.surviving_shell:
-            yield Hold(HoldCode.SHELL_RUNNING, f"Its shell {facts.surviving_shell}.")
+        if facts.survivor:
+            yield Hold(HoldCode.SHELL_RUNNING, f"Its {facts.survivor}.")
     elif case.owner_blocked:
         reason = (
             f"Its program may still be running it ({case.evidence.why}), and could erase a "

@@ -73,7 +73,9 @@ def we_can_resume(case: Case) -> bool:
     if not case.store.abilities.takes_outside_writes or case.run.own_file_system:
         return False
     if case.attachment:
-        return not case.attachment.recorded.beyond_us(case.settings.resend)
+        recorded = case.attachment.recorded
+        lacks_images = recorded.has_images and case.checkpoint_at is None
+        return not lacks_images and not recorded.beyond_us(case.settings.resend)
     return case.checkpoint_has_request
 
 
