@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from fixtures import sdks
@@ -265,3 +266,22 @@ def in_terminal(lab, columns, *arguments):
     """The lines that a command prints in a terminal of that width, without colour."""
     terminal = {"FORCE_COLOR": "1", "NO_COLOR": "1", "TERM": "xterm", "COLUMNS": str(columns)}
     return says(lab, *arguments, statuses=(0, 1), **terminal).out.splitlines()
+
+
+def stays_silent_for(lab, run_id, seconds):
+    """Waits until a daemon has swept with the run's store unchanged for that long."""
+
+    def has_passed():
+        return (
+            time.time()
+            > datetime.fromisoformat(lab.row(run_id)["updated_at"]).timestamp() + seconds
+        )
+
+    until(has_passed)
+    sweeps(lab)
+
+
+def status_of(lab, run_id):
+    """The run's line in `status`."""
+    runs = says(lab, "status", "--json", statuses=(0, 1)).json["runs"]
+    return next(run for run in runs if run["run_id"] == run_id)

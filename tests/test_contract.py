@@ -16,8 +16,9 @@ from watchdogd import guard
 from watchdogd.cli.commands.main import main
 from watchdogd.config import schema
 from watchdogd.core.deciding.holds import HoldCode
-from watchdogd.core.facts.action_log import ActionName, Outcome, Via
+from watchdogd.core.facts.action_log import ActionName, Outcome, Verdict, Via
 from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.awaited import Awaited
 from watchdogd.core.judging.error_classes import ErrorClass
 from watchdogd.core.judging.findings import Cause, Kind, Level
 from watchdogd.core.telling.reports import Resolution, Sequel
@@ -54,6 +55,8 @@ def declared():
                 Sequel,
                 Trouble,
                 Ending,
+                Verdict,
+                Awaited,
             )
             for value in enum
         },

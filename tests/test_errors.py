@@ -98,3 +98,24 @@ def test_repeated_empty_errors_on_one_agent_advise_a_new_one(store, watch, earli
 def test_a_run_that_failed_after_its_turn_had_ended_is_not_resent(store, watch):
     noon = fail(store, "ECONNRESET", "run-1", text(), {"type": "usage"})
     assert watch(action="resend").holds(noon + 9) == [("resend", "turn_ended")]
+
+
+@pytest.mark.parametrize("error", ["[internal] Blob not found: 10,47", "Conversation Too Long"])
+def test_an_error_that_breaks_its_agent_is_no_outage_and_calls_for_a_new_agent(store, watch, error):
+    noon = max(fail(store, error, name) for name in "abc")
+
+    findings = watch(action="resend").at(noon + 9)
+
+    assert [each["error_class"] for each in findings] == ["broken_agent"] * 3
+    assert [each["actions"][0]["hold"] for each in findings] == ["error_class"] * 3
+    assert "new agent" in findings[0]["advice"]
+
+
+def test_a_closed_writable_iterable_is_worth_a_resend(store, watch):
+    noon = fail(store, "WritableIterable is closed", "run-1", text())
+    assert watch(action="resend").holds(noon + 9) == [("resend", "dry_run")]
+
+
+def test_repeated_failures_of_one_agent_are_no_outage(store, watch):
+    noon = max(fail(store, "Protocol error", name, agent="one") for name in "abc")
+    assert watch().kinds(noon + 1) == [("failed_run", None)]

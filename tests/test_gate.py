@@ -82,7 +82,7 @@ def test_a_copy_under_another_name_is_not_mistaken_for_the_store(store, watch):
 def test_a_jump_in_time_is_noticed(wall, monotonic, stepped):
     detector = StepDetector()
     assert not detector.observe(1e9, 100, poll=5)
-    assert detector.observe(1e9 + wall, 100 + monotonic, poll=5) is stepped
+    assert detector.observe(1e9 + wall, 100 + monotonic, poll=5) == (1e9 if stepped else None)
 
 
 def test_after_a_suspend_a_live_owner_gets_five_minutes_and_a_dead_one_none(lab, store, watch):

@@ -1,9 +1,12 @@
 import shutil
+from contextlib import closing
 
 import pytest
 
 from fixtures.builder import call, text
-from tests.support import HOUR, MINUTE, RECORDED, ago
+from tests.support import HOUR, MINUTE, RECORDED, ago, intend, says
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
+from watchdogd.ledger import Ledger
 
 
 def tune(lab, *arguments):
@@ -85,3 +88,37 @@ def test_it_says_when_there_is_too_little_history(lab):
     shown = lab.watchdogd("tune")
     assert shown.status == 0 and "Too little history" in shown.out
     assert (tune(lab)["finished_runs"], tune(lab)["enough_history"]) == (4, False)
+
+
+def test_it_shows_for_each_model_how_many_finished_runs_early_would_have_resent(
+    lab, store, history
+):
+    store.start("other", start := ago(HOUR), call("a", "edit"))
+    store.add("other", start + 150, call("a", "edit", "completed"))
+    store.end("other", start + 151)
+    store.set("other", model="slow-model")
+
+    early = tune(lab)["early"]
+
+    assert [(e["model"], e["finished_runs"], [r["runs"] for r in e["resent"]]) for e in early] == [
+        ("composer-2.5", 26, [4, 4, 4, 4]),
+        ("slow-model", 1, [1, 1, 0, 0]),
+    ]
+    assert [resent["minutes"] for resent in early[0]["resent"]] == [1, 2, 3, 5]
+    assert "slow-model 1 1 1 0 0" in " ".join(says(lab, "tune").out.split())
+
+
+@pytest.mark.parametrize("command", ["tune", "report"])
+def test_a_program_that_cancels_its_own_silent_runs_is_told_what_to_set(lab, store, command):
+    for name, silence in (("timed-out", 3 * MINUTE), ("stopped", 50), ("ours", 2 * MINUTE)):
+        store.start(name, ago(HOUR), text())
+        store.add(name, at := ago(30 * MINUTE), text())
+        store.end(name, at + silence, "CANCELLED")
+    cancel = Action("ours", "a", str(store.path), ActionName.CANCEL, 1, at, outcome=Outcome.DONE)
+    with closing(Ledger(str(lab.state), writable=True)) as ledger:
+        intend(ledger, cancel._replace(closed_at=at))
+
+    found = says(lab, command, "--json").json["gives_up_first"]
+
+    assert (found["run_ids"], found["shortest_silence_seconds"]) == (["timed-out"], 180)
+    assert 'budgets.early = "90s"' in " ".join(says(lab, command).out.split())

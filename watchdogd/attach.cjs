@@ -88,7 +88,7 @@ function hasMethods(object, names) {
 function isPromise(value) {
   return typeof (value == null ? void 0 : value.then) === "function";
 }
-function lineReader(hear) {
+function lineReader(hear2) {
   const decoder = new TextDecoder();
   let rest = "";
   return (bytes) => {
@@ -96,7 +96,7 @@ function lineReader(hear) {
     const lines = text.split("\n");
     lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
-    lines.forEach((line) => hear(line));
+    lines.forEach((line) => hear2(line));
   };
 }
 function parsed(text) {
@@ -200,6 +200,35 @@ function isHook(options) {
 
 // attach/in_flight/in_flight.ts
 var import_node_async_hooks = require("node:async_hooks");
+
+// attach/in_flight/connection.ts
+var Connection = class _Connection {
+  /** The SDK does not report its retries, and only its streams can tell. */
+  static areWatched = false;
+  openStreams = 0;
+  isRetrying = false;
+  /** False too where we cannot tell. */
+  get isUp() {
+    return !this.isRetrying && (this.openStreams > 0 || !_Connection.areWatched);
+  }
+  sdkReports(state) {
+    this.isRetrying = state === "reconnecting";
+  }
+  /** Returns the function to call when it closes. */
+  streamOpened() {
+    this.openStreams++;
+    return () => {
+      this.openStreams--;
+      this.isRetrying = true;
+    };
+  }
+  /** A new stream is known to work only once something has come over it. */
+  modelAnswered() {
+    this.isRetrying = false;
+  }
+};
+
+// attach/in_flight/in_flight.ts
 var LATE_RESULTS_KEPT = 20;
 var current = new import_node_async_hooks.AsyncLocalStorage();
 var lastId = 0;
@@ -216,6 +245,7 @@ var InFlight = class {
   unclaimed = [];
   /** The command of each open shell call, by its id. */
   openShells = /* @__PURE__ */ new Map();
+  connection = new Connection();
   refusesTools = false;
   during(send) {
     return current.run(this, send);
@@ -501,10 +531,10 @@ function writeFile(suffix, content) {
 function removeFile(suffix) {
   if (ownName) quietly(() => import_node_fs3.default.unlinkSync(pathOf(suffix)));
 }
-function onMessage(socket, hear) {
+function onMessage(socket, hear2) {
   socket.on(
     "data",
-    lineReader((line) => hear(parsed(line)))
+    lineReader((line) => hear2(parsed(line)))
   );
 }
 function asLine(message) {
@@ -617,6 +647,7 @@ function stateOf(job, orders) {
     pulses: job.activity.pulses,
     active_at: job.activity.at / SECOND,
     checkpoint_at: job.checkpointAt,
+    connected: job.isConnected,
     orders: orders.filter((each) => each !== "nudge" || job.run.steer),
     in_flight: job.workInFlight.map(({ id, kind, name, since, isOutOfSight }) => ({
       id,
@@ -685,6 +716,14 @@ var ORDERS = {
     const answer2 = await job.run.steer(text);
     return { ...DONE, reason: typeof answer2 === "string" ? answer2 : answer2.outcome };
   },
+  async probe({ run, seconds }) {
+    const job = awaitedJob(run);
+    if ((job == null ? void 0 : job.state) !== "waiting") return NOT_AWAITED;
+    if (!job.agent.probe || !(seconds > 0)) throw new Error("it cannot probe");
+    const { error, wasStopped } = await job.probe(seconds);
+    if (wasStopped) return NOT_AWAITED;
+    return { ...DONE, error: error && withoutKeys(error, apiKeys(job.agent.options.apiKey)) };
+  },
   async free({ agent, run }) {
     const resumption = resumptionOf(agent);
     if (!resumption || jobOf(run)) return calledOff("The program no longer waits for the agent.");
@@ -730,9 +769,22 @@ function takeOrder(socket) {
   });
 }
 
-// attach/workarounds/index.ts
+// attach/sdk/version.ts
 var import_node_fs5 = __toESM(require("node:fs"));
 var import_node_url = require("node:url");
+function versionAt(entry) {
+  return quietly(() => {
+    const file = entry.startsWith("file:") ? (0, import_node_url.fileURLToPath)(entry) : entry;
+    const manifest = file.replace(/dist[\\/]\w+[\\/]index\.js$/, "package.json");
+    return JSON.parse(import_node_fs5.default.readFileSync(manifest, "utf8")).version;
+  });
+}
+function isAtLeast(version, lowest) {
+  const numbers = (text) => text.split(".").map((part) => parseInt(part));
+  const own = numbers(version ?? "0");
+  const gaps = numbers(lowest).map((number, place) => (own[place] ?? 0) - number);
+  return (gaps.find((gap) => gap !== 0) ?? 0) >= 0;
+}
 
 // attach/workarounds/agents_commands.ts
 function keepOutOfAgentsCommands() {
@@ -749,6 +801,27 @@ function keepOutOfAgentsCommands() {
   });
 }
 
+// attach/workarounds/reconnecting.ts
+var import_node_diagnostics_channel = require("node:diagnostics_channel");
+var TURN = /\.AgentService\/Run(SSE)?$/;
+function watchStreams() {
+  if (Connection.areWatched) return;
+  Connection.areWatched = true;
+  (0, import_node_diagnostics_channel.subscribe)("http.client.request.created", (message) => {
+    const { request } = message;
+    quietly(() => hear(request, request.path));
+  });
+  (0, import_node_diagnostics_channel.subscribe)("http2.client.stream.created", (message) => {
+    const { stream, headers } = message;
+    quietly(() => hear(stream, headers[":path"]));
+  });
+}
+function hear(stream, path5) {
+  var _a;
+  const connection = TURN.test(path5) && ((_a = currentInFlight()) == null ? void 0 : _a.connection);
+  if (connection) stream.once("close", connection.streamOpened());
+}
+
 // attach/workarounds/shell_timers.ts
 function unrefShellTimers() {
   globalThis.setTimeout = new Proxy(setTimeout, {
@@ -763,19 +836,14 @@ function unrefShellTimers() {
 
 // attach/workarounds/index.ts
 var WORKAROUNDS = [
-  { apply: keepOutOfAgentsCommands, versions: /./ },
-  { apply: unrefShellTimers, versions: /^1\.[01]\./ }
+  { apply: keepOutOfAgentsCommands },
+  { apply: unrefShellTimers, needlessFrom: "1.2" },
+  { apply: watchStreams, needlessFrom: "1.5" }
 ];
-function applyWorkarounds(entry) {
-  const version = entry && quietly(() => versionAt(entry));
-  for (const { apply, versions } of WORKAROUNDS) {
-    if (!version || versions.test(version)) apply();
+function applyWorkarounds(version) {
+  for (const { apply, needlessFrom } of WORKAROUNDS) {
+    if (!needlessFrom || !isAtLeast(version, needlessFrom)) apply();
   }
-}
-function versionAt(entry) {
-  const file = entry.startsWith("file:") ? (0, import_node_url.fileURLToPath)(entry) : entry;
-  const manifest = file.replace(/dist[\\/]\w+[\\/]index\.js$/, "package.json");
-  return JSON.parse(import_node_fs5.default.readFileSync(manifest, "utf8")).version;
 }
 
 // attach/protocol/ask.ts
@@ -833,6 +901,68 @@ function askOne(name, question, { signal, onWait }) {
       resolve(reply);
     });
   });
+}
+
+// attach/sdk/probe.ts
+var import_node_crypto2 = __toESM(require("node:crypto"));
+var import_node_fs7 = __toESM(require("node:fs"));
+var import_node_os2 = __toESM(require("node:os"));
+var import_node_path2 = __toESM(require("node:path"));
+var PROMPT = "Reply with the single word: ok";
+function probeOf(sdk, version) {
+  if (!isAtLeast(version, "1.0.31")) return void 0;
+  const create = sdk.Agent.create.bind(sdk.Agent);
+  return async (caller, seconds, stop) => {
+    const cwd = import_node_fs7.default.mkdtempSync(import_node_path2.default.join(import_node_os2.default.tmpdir(), "watchdogd-probe-"));
+    const removeScratch = () => quietly(() => import_node_fs7.default.rmSync(cwd, { recursive: true, force: true }));
+    process.once("exit", removeScratch);
+    const store = new sdk.JsonlLocalAgentStore(import_node_path2.default.join(cwd, "store"));
+    const local = { cwd, store, settingSources: [], enableAgentRetries: false };
+    const prompt = new Prompt(create({ ...caller, tools: [], local }));
+    const timer = setTimeout(() => prompt.end("The probe timed out."), seconds * SECOND);
+    const giveUp = () => prompt.end("The probe was stopped.");
+    stop.addEventListener("abort", giveUp);
+    const error = await prompt.ended;
+    stop.removeEventListener("abort", giveUp);
+    clearTimeout(timer);
+    void prompt.closed.then(() => {
+      process.off("exit", removeScratch);
+      removeScratch();
+    });
+    return error;
+  };
+}
+var Prompt = class {
+  end;
+  ended = new Promise((resolve) => this.end = resolve);
+  closed;
+  constructor(creating) {
+    this.closed = this.send(creating).catch((error) => this.end(String(error == null ? void 0 : error.message)));
+  }
+  async send(creating) {
+    const agent = await creating;
+    try {
+      const onDelta = ({ update }) => {
+        if (update.type === "text-delta" || update.type === "thinking-delta") this.end();
+      };
+      await this.seeThrough(await agent.send(PROMPT, { onDelta }));
+    } finally {
+      await agent[Symbol.asyncDispose]();
+    }
+  }
+  async seeThrough(run) {
+    const waiting = run.wait().then(
+      ({ status, error }) => this.end(status === "finished" ? void 0 : (error == null ? void 0 : error.message) ?? ""),
+      (error) => this.end(String(error == null ? void 0 : error.message))
+    );
+    await this.ended;
+    if (run.status === "running") await run.cancel();
+    await within(waiting, PATIENCE);
+  }
+};
+function probeGroup({ model, apiKey, teamId }) {
+  const caller = JSON.stringify([model == null ? void 0 : model.id, apiKey, teamId]);
+  return import_node_crypto2.default.createHash("sha256").update(caller).digest("hex").slice(0, 8);
 }
 
 // attach/jobs/notices.ts
@@ -1116,13 +1246,16 @@ var Try = class {
         customTools: customTools && watchedTools(customTools, inFlight),
         onConnectionStateChange: (state) => {
           this.pulse();
+          inFlight.connection.sdkReports(state.state);
           return onConnectionStateChange == null ? void 0 : onConnectionStateChange(state);
         }
       }
     };
   };
   note(update) {
-    if (update.type !== "shell-output-delta") this.pulse();
+    if (update.type === "shell-output-delta") return;
+    this.pulse();
+    this.inFlight.connection.modelAnswered();
     if (opensCall(update)) this.openCalls.set(update.callId, update);
     else if (update.type === "tool-call-completed") this.openCalls.delete(update.callId);
     this.noteWork(update);
@@ -1191,6 +1324,13 @@ var Job = class {
   get workInFlight() {
     return this.tries.flatMap((each) => each.inFlight.work);
   }
+  get isConnected() {
+    return this.latestTry.inFlight.connection.isUp;
+  }
+  get caller() {
+    const { apiKey, teamId } = this.agent.options;
+    return { model: this.request.model, apiKey, teamId };
+  }
   newTry() {
     const { activity } = this;
     return new Try(() => {
@@ -1207,7 +1347,10 @@ var Job = class {
     if (!hasMethods(run, ["stream", "wait", "cancel", "onDidChangeStatus"])) {
       throw new Error("they lack methods that we need");
     }
-    this.record = new DiskRecord(this.agent, this.request.describe(this.agent.unrecorded));
+    this.record = new DiskRecord(this.agent, {
+      ...this.request.describe(this.agent.unrecorded),
+      probe_group: this.agent.probe && probeGroup(this.caller)
+    });
     if (this.agent.isClosed) this.givenUp = "closed";
     return this.follow(run);
   }
@@ -1357,6 +1500,12 @@ var Job = class {
       if (run.status !== "cancelled") throw error;
     });
   }
+  /** For a job that is waiting. The probe is stopped as soon as the job no longer waits. */
+  async probe(seconds) {
+    const { signal } = this.asking;
+    const error = await this.agent.probe(this.caller, seconds, signal);
+    return { error, wasStopped: signal.aborted };
+  }
   /** Returns the new run, or nothing if the job ended first. */
   async resend(text, repeat) {
     this.state = "resending";
@@ -1407,7 +1556,7 @@ ${steer}`);
 var import_node_async_hooks2 = require("node:async_hooks");
 
 // attach/protocol/describe.ts
-var import_node_path2 = __toESM(require("node:path"));
+var import_node_path3 = __toESM(require("node:path"));
 function unrecordedOfAgent(given, isResumed) {
   const hasNewSubagents = isResumed && Object.keys(given.agents ?? {}).length > 0;
   return [...beyondWatchdogd(given, OPTIONS.AgentOptions), ...hasNewSubagents ? ["agents"] : []];
@@ -1437,7 +1586,7 @@ function describeSend(agent, prompt, send, agentsUnrecorded) {
     mode: send.mode,
     sandbox: (_d = (_c = agent.local) == null ? void 0 : _c.sandboxOptions) == null ? void 0 : _d.enabled,
     auto_review: (_e = agent.local) == null ? void 0 : _e.autoReview,
-    dirs: (_g = (_f = agent.local) == null ? void 0 : _f.dirs) == null ? void 0 : _g.map((folder) => import_node_path2.default.resolve(folder)),
+    dirs: (_g = (_f = agent.local) == null ? void 0 : _f.dirs) == null ? void 0 : _g.map((folder) => import_node_path3.default.resolve(folder)),
     setting_sources: (_h = agent.local) == null ? void 0 : _h.settingSources,
     mcp_servers: Object.fromEntries(
       servers2.map(([name, server2]) => [name, hasSecrets(server2, keys) ? null : server2])
@@ -1474,6 +1623,7 @@ function sendRequest(send, prompt, options, fromAgent) {
   kept.model ??= copyModel(fromAgent.model);
   kept.mode ??= fromAgent.mode;
   return {
+    model: kept.model,
     first: (listen2) => send(prompt, listen2(withAgentsCallbacks(given, agent))),
     async again(listen2, text, repeat) {
       const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
@@ -1500,8 +1650,9 @@ function withAgentsCallbacks(options, agent) {
   local.onConnectionStateChange ??= (_b = agent.local) == null ? void 0 : _b.onConnectionStateChange;
   return { ...options, local };
 }
-function summaryRequest(summarize) {
+function summaryRequest(summarize, model) {
   return {
+    model: copyModel(model),
     first: () => summarize(),
     again: () => summarize(),
     inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
@@ -1510,16 +1661,16 @@ function summaryRequest(summarize) {
 }
 
 // attach/sdk/bridge.ts
-var import_node_diagnostics_channel = require("node:diagnostics_channel");
+var import_node_diagnostics_channel2 = require("node:diagnostics_channel");
 var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
 var server;
-function onClientClosed(hear) {
-  (0, import_node_diagnostics_channel.subscribe)("http.server.response.finish", (message) => {
+function onClientClosed(hear2) {
+  (0, import_node_diagnostics_channel2.subscribe)("http.server.response.finish", (message) => {
     var _a;
     const { request, response, server: answering } = message;
     if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
     server = answering;
-    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear);
+    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear2);
   });
 }
 function isBridgeShuttingDown() {
@@ -1704,7 +1855,7 @@ function durationOf(runs2) {
 }
 
 // attach/sdk/internals.ts
-var import_node_path3 = __toESM(require("node:path"));
+var import_node_path4 = __toESM(require("node:path"));
 var storeOf = (agent) => {
   var _a;
   return (_a = agent.platform) == null ? void 0 : _a.store;
@@ -1718,17 +1869,17 @@ function storePath(sdk, agent, options) {
   const store = ((_a = options.local) == null ? void 0 : _a.store) ?? ((_b = storeOf(agent)) == null ? void 0 : _b.localStore) ?? {
     stateRoot: sdk.getDefaultSdkStateRoot(((_c = options.local) == null ? void 0 : _c.cwd) ?? process.cwd())
   };
-  if (store.stateRoot) return import_node_path3.default.resolve(store.stateRoot, "index.db");
-  return store.rootDir ? import_node_path3.default.resolve(store.rootDir) : void 0;
+  if (store.stateRoot) return import_node_path4.default.resolve(store.stateRoot, "index.db");
+  return store.rootDir ? import_node_path4.default.resolve(store.rootDir) : void 0;
 }
 var heardStores = /* @__PURE__ */ new WeakSet();
-function onCheckpoint(agent, hear) {
+function onCheckpoint(agent, hear2) {
   const store = storeOf(agent);
   if (!store || !hasMethods(store, ["patchCheckpoint"]) || heardStores.has(store)) return;
   heardStores.add(store);
   const real = store.patchCheckpoint;
   replaceMethod(store, "patchCheckpoint", async (agentId, ...rest) => {
-    const hearSaved = hear(agentId);
+    const hearSaved = hear2(agentId);
     const saved = await real.call(store, agentId, ...rest);
     hearSaved == null ? void 0 : hearSaved();
     return saved;
@@ -1751,11 +1902,11 @@ async function mayHaveUnfinishedRun(agent) {
 
 // attach/sdk/agent.ts
 var newestInBridge = /* @__PURE__ */ new Map();
-async function attachAgent(sdk, real, given, isResumed) {
+async function attachAgent(sdk, real, given, isResumed, probe) {
   const options = optionsOf(real, given);
   const store = storePath(sdk, real, options);
   if (!store) return;
-  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
@@ -1774,10 +1925,11 @@ async function closeAfter(job, close) {
   });
 }
 var AttachedAgent = class {
-  constructor(real, options, store, unrecorded) {
+  constructor(real, options, store, unrecorded, probe) {
     this.options = options;
     this.store = store;
     this.unrecorded = unrecorded;
+    this.probe = probe;
     var _a;
     this.id = real.agentId;
     this.usesDefaultStore = !((_a = options.local) == null ? void 0 : _a.store);
@@ -1792,7 +1944,7 @@ var AttachedAgent = class {
     });
     if (typeof real.summarize === "function") {
       const summarize = real.summarize.bind(real);
-      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize)));
+      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize, real.model)));
     }
     for (const name of ["close", Symbol.asyncDispose]) {
       const close = real[name];
@@ -1809,6 +1961,7 @@ var AttachedAgent = class {
   options;
   store;
   unrecorded;
+  probe;
   id;
   usesDefaultStore;
   isClosed = false;
@@ -1911,10 +2064,11 @@ function attach(sdk, entry) {
     }
     if (Reflect.has(Agent, HOOK)) return sdk;
     Object.defineProperty(Agent, HOOK, { value: true });
-    wrapMakers(sdk);
+    const version = versionAt(entry);
+    wrapMakers(sdk, probeOf(sdk, version));
     wrapLookups(sdk);
     wrapClosers(sdk);
-    applyWorkarounds(entry);
+    applyWorkarounds(version);
     if (!isProcessWatched) watchThisProcess();
     isProcessWatched = true;
   } catch (error) {
@@ -1922,14 +2076,14 @@ function attach(sdk, entry) {
   }
   return sdk;
 }
-function wrapMakers(sdk) {
+function wrapMakers(sdk, probe) {
   for (const name of ["create", "resume"]) {
     const real = sdk.Agent[name];
     replaceMethod(sdk.Agent, name, async (...given) => {
       const agent = await Reflect.apply(real, sdk.Agent, given);
       try {
         const isResumed = name === "resume";
-        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed);
+        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed, probe);
       } catch (error) {
         warnOnce("the agents of this SDK are of a shape that this file does not know", error);
       }

@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { isPromise, type Json } from "../util";
+import { Connection } from "./connection";
 
 const LATE_RESULTS_KEPT = 20;
 
@@ -46,6 +47,7 @@ export class InFlight {
   private unclaimed: LateResult[] = [];
   /** The command of each open shell call, by its id. */
   private readonly openShells = new Map<string, string>();
+  readonly connection = new Connection();
   refusesTools = false;
 
   constructor(private readonly pulse: () => void) {}

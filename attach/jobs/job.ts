@@ -7,6 +7,7 @@
 import type { Work } from "../in_flight/in_flight";
 import { askWatchdogs } from "../protocol/ask";
 import { DiskRecord, type GivenUp, type Recorded } from "../protocol/record";
+import { type Caller, type Probe, probeGroup } from "../sdk/probe";
 import type { AgentOptions, Run, RunStatus } from "../sdk/types";
 import { apiKeys, withoutKeys } from "../secrets";
 import { hasMethods, PATIENCE, quietly, SECOND, within } from "../util";
@@ -25,6 +26,8 @@ export interface JobAgent extends Recorded {
   /** The options that it was made with, and that watchdogd's own bridge could not give it. */
   readonly unrecorded: string[];
   readonly isClosed: boolean;
+  /** Nothing if its SDK cannot send one. */
+  readonly probe: Probe | undefined;
 }
 
 type State = "starting" | "running" | "waiting" | "resending" | "ended";
@@ -71,6 +74,15 @@ export class Job {
     return this.tries.flatMap((each) => each.inFlight.work);
   }
 
+  get isConnected(): boolean {
+    return this.latestTry.inFlight.connection.isUp;
+  }
+
+  private get caller(): Caller {
+    const { apiKey, teamId } = this.agent.options;
+    return { model: this.request.model, apiKey, teamId };
+  }
+
   private newTry(): Try {
     const { activity } = this;
     return new Try(() => {
@@ -89,7 +101,10 @@ export class Job {
     if (!hasMethods(run, ["stream", "wait", "cancel", "onDidChangeStatus"])) {
       throw new Error("they lack methods that we need");
     }
-    this.record = new DiskRecord(this.agent, this.request.describe(this.agent.unrecorded));
+    this.record = new DiskRecord(this.agent, {
+      ...this.request.describe(this.agent.unrecorded),
+      probe_group: this.agent.probe && probeGroup(this.caller),
+    });
     if (this.agent.isClosed) this.givenUp = "closed";
     return this.follow(run);
   }
@@ -258,6 +273,13 @@ export class Job {
     await cancelling.catch((error) => {
       if (run.status !== "cancelled") throw error;
     });
+  }
+
+  /** For a job that is waiting. The probe is stopped as soon as the job no longer waits. */
+  async probe(seconds: number): Promise<{ error?: string; wasStopped: boolean }> {
+    const { signal } = this.asking!;
+    const error = await this.agent.probe!(this.caller, seconds, signal);
+    return { error, wasStopped: signal.aborted };
   }
 
   /** Returns the new run, or nothing if the job ended first. */

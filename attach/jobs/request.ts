@@ -16,6 +16,7 @@ import type { Json } from "../util";
 export type Listen = (options: SendOptions) => SendOptions;
 
 export interface Request {
+  readonly model: SendOptions["model"];
   /** Makes the program's own call. */
   first(listen: Listen): Promise<Run>;
   /** Makes it again with `text`. With `repeat` the request follows that. */
@@ -53,6 +54,7 @@ export function sendRequest(
   kept.mode ??= fromAgent.mode;
 
   return {
+    model: kept.model,
     first: (listen) => send(prompt, listen(withAgentsCallbacks(given, agent))),
     async again(listen, text, repeat) {
       const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
@@ -78,8 +80,12 @@ function withAgentsCallbacks(options: SendOptions, agent: Partial<AgentOptions>)
 }
 
 /** A summary has no prompt and no options, and is resent by asking for it again. */
-export function summaryRequest(summarize: SDKAgent["summarize"]): Request {
+export function summaryRequest(
+  summarize: SDKAgent["summarize"],
+  model: SendOptions["model"],
+): Request {
   return {
+    model: copyModel(model),
     first: () => summarize(),
     again: () => summarize(),
     inContext: AsyncLocalStorage.snapshot(),

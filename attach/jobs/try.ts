@@ -36,6 +36,7 @@ export class Try {
         customTools: customTools && watchedTools(customTools, inFlight),
         onConnectionStateChange: (state) => {
           this.pulse();
+          inFlight.connection.sdkReports(state.state);
           return onConnectionStateChange?.(state);
         },
       },
@@ -44,7 +45,9 @@ export class Try {
 
   private note(update: InteractionUpdate): void {
     // A server that an agent left in the background may print for ever.
-    if (update.type !== "shell-output-delta") this.pulse();
+    if (update.type === "shell-output-delta") return;
+    this.pulse();
+    this.inFlight.connection.modelAnswered();
     if (opensCall(update)) this.openCalls.set((update as Json).callId, update);
     else if (update.type === "tool-call-completed") this.openCalls.delete(update.callId);
     this.noteWork(update);

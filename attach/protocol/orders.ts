@@ -56,6 +56,15 @@ const ORDERS: Record<string, (order: Json) => Promise<Json>> = {
     return { ...DONE, reason: typeof answer === "string" ? answer : answer.outcome };
   },
 
+  async probe({ run, seconds }) {
+    const job = awaitedJob(run);
+    if (job?.state !== "waiting") return NOT_AWAITED;
+    if (!job.agent.probe || !(seconds > 0)) throw new Error("it cannot probe");
+    const { error, wasStopped } = await job.probe(seconds);
+    if (wasStopped) return NOT_AWAITED;
+    return { ...DONE, error: error && withoutKeys(error, apiKeys(job.agent.options.apiKey)) };
+  },
+
   async free({ agent, run }) {
     const resumption = resumptionOf(agent);
     if (!resumption || jobOf(run)) return calledOff("The program no longer waits for the agent.");

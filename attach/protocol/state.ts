@@ -13,6 +13,7 @@ export function stateOf(job: Job, orders: string[]): Json {
     pulses: job.activity.pulses,
     active_at: job.activity.at / SECOND,
     checkpoint_at: job.checkpointAt,
+    connected: job.isConnected,
     orders: orders.filter((each) => each !== "nudge" || job.run.steer),
     in_flight: job.workInFlight.map(({ id, kind, name, since, isOutOfSight }) => ({
       id,

@@ -11,6 +11,7 @@ import { quietly, replaceMethod, warnOnce } from "../util";
 import { IS_BRIDGE, isBridgeShuttingDown } from "./bridge";
 import { ownHandle } from "./handles";
 import { mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
+import type { Probe } from "./probe";
 import type { AgentOptions, Prompt, Run, Sdk, SDKAgent, SendOptions } from "./types";
 
 /** By id. A Python program can have only one handle of an agent at a time. */
@@ -21,11 +22,12 @@ export async function attachAgent(
   real: SDKAgent,
   given: Partial<AgentOptions>,
   isResumed: boolean,
+  probe: Probe | undefined,
 ): Promise<void> {
   const options = optionsOf(real, given);
   const store = storePath(sdk, real, options);
   if (!store) return;
-  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed));
+  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
@@ -58,6 +60,7 @@ class AttachedAgent implements JobAgent {
     readonly options: Partial<AgentOptions>,
     readonly store: string,
     readonly unrecorded: string[],
+    readonly probe: Probe | undefined,
   ) {
     this.id = real.agentId;
     this.usesDefaultStore = !options.local?.store;
@@ -75,7 +78,7 @@ class AttachedAgent implements JobAgent {
     });
     if (typeof real.summarize === "function") {
       const summarize = real.summarize.bind(real);
-      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize)));
+      replaceMethod(real, "summarize", () => this.start(summaryRequest(summarize, real.model)));
     }
     for (const name of ["close", Symbol.asyncDispose] as const) {
       const close: () => unknown = real[name];

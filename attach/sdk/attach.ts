@@ -10,7 +10,9 @@ import { applyWorkarounds } from "../workarounds";
 import { attachAgent } from "./agent";
 import { IS_BRIDGE, onClientClosed } from "./bridge";
 import { wrapLookups } from "./lookups";
+import { type Probe, probeOf } from "./probe";
 import type { Sdk } from "./types";
+import { versionAt } from "./version";
 
 export const HOOK = Symbol.for("watchdogd.attach");
 
@@ -25,10 +27,11 @@ export function attach(sdk: Sdk, entry?: string): Sdk {
     }
     if (Reflect.has(Agent, HOOK)) return sdk;
     Object.defineProperty(Agent, HOOK, { value: true });
-    wrapMakers(sdk);
+    const version = versionAt(entry);
+    wrapMakers(sdk, probeOf(sdk, version));
     wrapLookups(sdk);
     wrapClosers(sdk);
-    applyWorkarounds(entry);
+    applyWorkarounds(version);
     if (!isProcessWatched) watchThisProcess();
     isProcessWatched = true;
   } catch (error) {
@@ -37,14 +40,14 @@ export function attach(sdk: Sdk, entry?: string): Sdk {
   return sdk;
 }
 
-function wrapMakers(sdk: Sdk): void {
+function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
   for (const name of ["create", "resume"] as const) {
     const real = sdk.Agent[name];
     replaceMethod(sdk.Agent, name, async (...given: any[]) => {
       const agent = await Reflect.apply(real, sdk.Agent, given);
       try {
         const isResumed = name === "resume";
-        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed);
+        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed, probe);
       } catch (error) {
         warnOnce("the agents of this SDK are of a shape that this file does not know", error);
       }

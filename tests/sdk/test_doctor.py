@@ -41,7 +41,7 @@ def test_a_probe_sends_one_prompt_with_no_tools_and_leaves_nothing(lab, store):
 
 @pytest.mark.full
 def test_a_probe_fails_with_the_error_during_an_outage(lab):
-    lab.backend.default_play = "protocol-error"
+    lab.backend.outage = "protocol-error"
     status, failed, _ = doctor(lab, "--probe")
     assert (status, list(failed)) == (1, ["probe"])
     assert "Protocol error" in failed["probe"]["detail"]

@@ -8,10 +8,13 @@ from watchdogd.actions import cancel, resend, results
 from watchdogd.actions.job import Batch, CalledOff, Hung, Job
 from watchdogd.actions.results import Progress
 from watchdogd.config.settings import Settings
-from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
+from watchdogd.core.deciding.gate.probing import ANSWER_TAKES
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result, Verdict
 from watchdogd.core.facts.attachment import GivenUp, Presence, State
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
+from watchdogd.core.judging.error_classes import likeness
+from watchdogd.core.settings import Errors
 from watchdogd.core.text import scrub, short, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached import sockets
@@ -21,6 +24,8 @@ from watchdogd.owners.attached.sockets import Message
 
 _RESEND_STARTS_WITHIN = 600.0
 """After that the attach file gives the resend up."""
+_STEER_IS_ANSWERED_WITHIN = 20.0
+"""The SDK gives a steer up before this, unless the service has queued it."""
 _NOT_FOR_A_PROGRAM = "No program is asked to end itself."
 
 
@@ -31,7 +36,10 @@ def perform(batch: Batch) -> None:
 
 def _give_order(job: Job) -> Result:
     action, assignment = job.action, job.batch.assignment
-    timeout = assignment.bridge_timeout
+    timeout = {
+        ActionName.NUDGE: _STEER_IS_ANSWERED_WITHIN,
+        ActionName.PROBE: assignment.bridge_timeout + ANSWER_TAKES,
+    }.get(action.name, assignment.bridge_timeout)
     order = _order(job) | {"run": action.run_id, "id": action.id}
     job.commit()
     order["expires"] = time.time() + timeout
@@ -41,7 +49,7 @@ def _give_order(job: Job) -> Result:
         raise CalledOff("The run's program has just ended.")
     if isinstance(reply, Presence):
         raise Hung(f"its program ended, or did not answer within {span(timeout)}")
-    return _result(action, reply, job.store(), assignment.secrets)
+    return _result(action, reply, job.store(), assignment.secrets, job.order.settings.errors)
 
 
 def _order(job: Job) -> Message:
@@ -76,6 +84,8 @@ def _for_own_program(job: Job, driver: OwnProgram) -> Message:
             }
         case ActionName.NUDGE:
             return {"order": "nudge", "text": order.text}
+        case ActionName.PROBE:
+            return {"order": "probe", "seconds": job.batch.assignment.bridge_timeout}
         case ActionName.TERMINATE:
             raise CalledOff(_NOT_FOR_A_PROGRAM)
         case _:
@@ -90,7 +100,9 @@ def _why(cancel: Action) -> str:
     return f"the run {causes.get(cancel.policy_key, 'had hung')}"
 
 
-def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]) -> Result:
+def _result(
+    action: Action, reply: Message, store: Store, secrets: Sequence[str], errors: Errors
+) -> Result:
     outcome, reason = reply.get("outcome"), scrub(str(reply.get("reason")), secrets, 400)
     if outcome == Outcome.CALLED_OFF:
         return Result(Outcome.CALLED_OFF, reason)
@@ -107,6 +119,9 @@ def _result(action: Action, reply: Message, store: Store, secrets: Sequence[str]
             return Result(Outcome.DONE, went_on, new_run_id=new_run_id)
         case ActionName.NUDGE:
             return _of_nudge(reason) if is_done else failure
+        case ActionName.PROBE:
+            met, run = reply.get("error"), store.run(action.run_id)
+            return _of_probe(met, run, secrets, errors) if is_done else failure
         case ActionName.TERMINATE:
             return Result(Outcome.CALLED_OFF, _NOT_FOR_A_PROGRAM)
         case _:
@@ -131,6 +146,15 @@ def _of_nudge(answer: str) -> Result:
     return Result(Outcome.DONE, f"The model was told: the SDK answered {answer}.")
 
 
+def _of_probe(met: object, run: Run | None, secrets: Sequence[str], errors: Errors) -> Result:
+    if not isinstance(met, str):
+        return Result(Outcome.DONE, "The service works.", verdict=Verdict.WORKS)
+    error = scrub(met, secrets, 400) or "no message"
+    if run and run.failure and likeness(met, errors) == likeness(run.failure, errors):
+        return Result(Outcome.DONE, f"It failed alike: {error}", verdict=Verdict.FAILS_ALIKE)
+    return Result(Outcome.DONE, f"It failed otherwise: {error}", verdict=Verdict.FAILS_OTHERWISE)
+
+
 def catch_up(
     action: Action, store: Store, ledger: Ledger, settings: Settings, now: float
 ) -> Progress:
@@ -144,10 +168,16 @@ def catch_up(
         if not _record_shows_cancel(action, store, ledger.state_dir):
             return Progress.OVER
         reply = {"outcome": Outcome.DONE}
-    if reply.get("outcome") == "under_way":
+    if reply.get("outcome") != "under_way":
+        result = _result(action, reply, store, settings.secrets, settings.general.errors)
+    elif action.name is not ActionName.NUDGE:
         slow_start = _RESEND_STARTS_WITHIN if action.name is ActionName.RESEND else 0.0
         return Progress.UNDER_WAY if now < give_up_at + slow_start else Progress.OVER
-    ledger.actions.record(action.id, _result(action, reply, store, settings.secrets), closed_at=now)
+    elif now < action.started_at + _STEER_IS_ANSWERED_WITHIN:
+        return Progress.UNDER_WAY
+    else:
+        result = Result(Outcome.DONE, "It is pending: the service has queued it for the model.")
+    ledger.actions.record(action.id, result, closed_at=now)
     return Progress.OVER
 
 
@@ -169,7 +199,9 @@ def settle(action: Action, store: Store, secrets: Sequence[str]) -> Result | Non
         case ActionName.RESEND:
             return resend.settle(action, store, secrets)
         case ActionName.NUDGE:
-            return Result(Outcome.FAILED, "Its program ended before it said what the SDK answered.")
+            return Result(Outcome.FAILED, "Its program did not say what the SDK answered.")
+        case ActionName.PROBE:
+            return Result(Outcome.FAILED, "Its program did not say how the probe went.")
         case ActionName.TERMINATE:
             return None
         case _:

@@ -36,7 +36,7 @@ def handler_of(action: Action) -> Handler:
             return Handler(terminate.perform, terminate.settle)
         case ActionName.RESEND:
             return Handler(resend.perform, resend.settle, resend.catch_up, uses_real_home=True)
-        case ActionName.NUDGE:
+        case ActionName.NUDGE | ActionName.PROBE:
             return _BY_PROGRAM
         case _:
             assert_never(action.name)

@@ -56,6 +56,12 @@ class Budgets:
     slow_call: float = key(
         HOUR, positive_duration, "in a shell, subagent or MCP tool, in the background too"
     )
+    early: float | None = key(
+        None,
+        positive_duration,
+        "before an attached job's one early resend, which may repeat a step; off by default",
+        '"90s"',
+    )
     no_progress: float = key(
         30 * MINUTE, positive_duration, "of calls opening and none closing, before a retry_loop"
     )
@@ -161,7 +167,14 @@ class Resend:
     capacity_span: float = key(
         30 * MINUTE, duration, "the waits after capacity errors add up to this"
     )
-    cooldown: float = key(10 * MINUTE, duration, "between resends during an outage")
+    max_wait: float | None = key(
+        None,
+        positive_duration,
+        "that an attached job's ending is kept from its program, in all; no limit by default",
+        '"30s"',
+    )
+    probe: bool = key(True, values.boolean, "send one tiny prompt to see if the service is down")
+    cooldown: float = key(10 * MINUTE, duration, "the longest wait between tries in an outage")
     outage_wait: float = key(HOUR, duration, "an attached run waits this long for an outage to end")
     max_duration: float = key(HOUR, positive_duration, "a resent run is cancelled at this age")
     concurrency: int = key(2, values.whole_number(1), "resent runs at once")

@@ -28,5 +28,6 @@ class Ledger(LedgerFile):
         with self.writing() as db:
             for table, time in (("events", "at"), ("actions", "closed_at"), ("sightings", "at")):
                 db.table(table).delete_where(f"{time} < ? AND {settled}", [before])
+            db.table("gaps").delete_where("coalesce(ended_at, began_at) < ?", [before])
             db.table("outbox").delete_where("expires_at < ?", [before])
             db.table("pauses").delete_where("until < ?", [before])

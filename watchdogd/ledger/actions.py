@@ -4,7 +4,15 @@ import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Outcome, Result, Via
+from watchdogd.core.facts.action_log import (
+    Action,
+    ActionLog,
+    ActionName,
+    Outcome,
+    Result,
+    Verdict,
+    Via,
+)
 from watchdogd.core.telling.report_json import finding_json, parse_finding
 from watchdogd.core.telling.reports import FindingReport
 from watchdogd.ledger.file import ANY_OF, LedgerFile, Row
@@ -41,13 +49,14 @@ class Actions:
     def with_ids(self, ids: Collection[int]) -> list[Action]:
         return self._where(f"id IN {ANY_OF}", json.dumps(list(ids))) if ids else []
 
-    def current(self, closed_since: float, owing_since: float) -> ActionLog:
-        """Those that are unfinished or recent, and the less recent ones that owe a resend."""
+    def current(self, closed_since: float, owing_since: float, probed_since: float) -> ActionLog:
+        """Those that are unfinished or recent, and less recent ones that owe a resend or probed."""
         with self._file.reading():
             actions = [
                 *self._where(UNFINISHED),
                 *self._where("closed_at >= ?", closed_since),
                 *self._where("closed_at >= ? AND owes_resend", owing_since),
+                *self._where("closed_at >= ? AND name = 'probe'", probed_since),
             ]
             return ActionLog(_in_order(actions), self._last_id())
 
@@ -140,6 +149,8 @@ def _action(row: Row) -> Action:
     for name in ("by_hand", "owes_resend", "beside_owner", "committed", "owner_released"):
         known[name] = None if known[name] is None else bool(known[name])
     known["store"], known["name"] = os.fsdecode(known["store"]), ActionName(known["name"])
+    known["is_early"] = bool(known.get("is_early"))
+    known["verdict"] = Verdict(known["verdict"]) if known.get("verdict") else None
     known["via"] = Via(known.get("via", Via.BRIDGE))
     known["outcome"] = known["outcome"] and Outcome(known["outcome"])
     return Action(**known)

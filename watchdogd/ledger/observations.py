@@ -1,9 +1,10 @@
-"""What was seen once and cannot be seen again: runs' owners, and steps of the clock."""
+"""What was seen once and cannot be seen again: runs' owners, gaps, and steps of the clock."""
 
 import json
 import os
 from collections.abc import Iterable, Mapping
 
+from watchdogd.core.facts.gaps import Gap
 from watchdogd.core.facts.owners import Sighting
 from watchdogd.ledger.file import ANY_OF, LedgerFile
 
@@ -26,6 +27,15 @@ class Observations:
         )
         with self._file.writing() as db:
             db.table("sightings").insert_all(rows, replace=True)
+
+    def gaps(self, run_ids: Iterable[str]) -> list[Gap]:
+        rows = self._file.rows("gaps", f"run_id IN {ANY_OF}", [json.dumps(list(run_ids))])
+        return [Gap(**row) for row in rows]
+
+    def add_gaps(self, gaps: Iterable[Gap]) -> None:
+        """One that has ended replaces its earlier row."""
+        with self._file.writing() as db:
+            db.table("gaps").insert_all((gap._asdict() for gap in gaps), replace=True)
 
     def clock_stepped_at(self) -> float:
         """Zero if no step has been seen."""

@@ -15,7 +15,7 @@ class ClockWatch:
     def __init__(self, on_jump: Callable[[], None]) -> None:
         self._on_jump = on_jump
         self._detector = StepDetector()
-        self._jumped = False
+        self._jumped_from: float | None = None
         self._lock = threading.Lock()
         threading.Thread(target=self._tick, daemon=True).start()
 
@@ -23,16 +23,17 @@ class ClockWatch:
         while True:
             with self._lock:
                 self._read()
-                if self._jumped:
+                if self._jumped_from:
                     self._on_jump()
             time.sleep(TICK)
 
     def _read(self) -> None:
-        self._jumped |= self._detector.observe(time.time(), time.monotonic(), TICK)
+        jumped_from = self._detector.observe(time.time(), time.monotonic(), TICK)
+        self._jumped_from = self._jumped_from or jumped_from
 
-    def has_jumped(self) -> bool:
-        """Since this was last asked."""
+    def jumped_from(self) -> float | None:
+        """The time just before the first jump since this was last asked, if there was one."""
         with self._lock:
             self._read()
-            jumped, self._jumped = self._jumped, False
-        return jumped
+            jumped_from, self._jumped_from = self._jumped_from, None
+        return jumped_from

@@ -20,13 +20,19 @@ def is_bridge(pid: int) -> bool:
     return any(word.removesuffix(".js").endswith("/cursor-sdk-bridge") for word in words)
 
 
-def is_abandoned(bridge: Process) -> bool:
-    """Whether it is a bridge that has outlived the program that started it."""
+def program_of(bridge: Process) -> Process | None:
+    """Or whatever has adopted it. None if it is no bridge, or its parent is out of view."""
     if not is_bridge(bridge.pid):
-        return False
+        return None
     parent = processes.process(bridge.parent)
     while parent and is_bridge(parent.pid):
         parent = processes.process(parent.parent)
+    return parent
+
+
+def is_abandoned(bridge: Process) -> bool:
+    """Whether it is a bridge that has outlived the program that started it."""
+    parent = program_of(bridge)
     if parent is None:
         return False
     if not processes.LINUX:

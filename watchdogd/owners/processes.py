@@ -110,6 +110,16 @@ def environment(pid: int) -> dict[str, str]:
         return {}
 
 
+def arguments(pid: int) -> list[str]:
+    """Empty if it has ended, or cannot be seen."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).cmdline()
+    except (psutil.Error, OSError):
+        return []
+
+
 def may_have_variable(pid: int, name: str) -> bool:
     """A quick test before `environment`, which costs too much to ask of every process."""
     if not LINUX:

@@ -130,7 +130,9 @@ def _told_under(
     """A cancel and the resend that follows it at once are told under the one finding."""
     if judgement.outage and judgement.is_part_of_outage(finding):
         return report_outage(judgement.outage, settings.general.errors, settings.secrets)
-    stuck = snapshot.standing.get(f"{Kind.STUCK_RUN}:{finding.case.run.run_id}")
+    run_id = finding.case.run.run_id
+    kind = Kind.QUIET_RUN if finding.case.log.was_cancelled_early(run_id) else Kind.STUCK_RUN
+    stuck = snapshot.standing.get(f"{kind}:{run_id}")
     if stuck and finding.kind is Kind.INTERRUPTED_RUN:
         return stuck.finding._replace(actions=())
     return report_finding(finding, settings.secrets)
@@ -147,7 +149,7 @@ def _nudge_text(finding: Finding, request: Request | None, settings: Settings) -
 def _order(action: Action, finding: Finding, scope: Scope) -> Order:
     case, settings = finding.case, scope.settings
     # Activity calls an action off, unless the run is known to be busy or a person has said so.
-    is_busy = case.run.active and finding.kind is not Kind.STUCK_RUN
+    is_busy = case.run.active and not finding.is_for_silence
     is_nudge = action.name is ActionName.NUDGE
     is_resend = action.name is ActionName.RESEND
     regardless = is_nudge or (not is_resend and (is_busy or case.was_cancelled_at_work))

@@ -47,6 +47,9 @@ class Answerer:
         for connection, question in self._questions.items():
             if answer := answer_to(question, judgement, decisions, log):
                 wait = 3 * poll + _SLOWEST_SWEEP if answer.waits else 0.0
+                if wait and answer.max_wait_ends_at:
+                    # So that it holds even if we hang.
+                    wait = min(wait, max(answer.max_wait_ends_at - judgement.now, 0) + poll + 1)
                 self._desk.answer(connection, wait, answer.why, answer.until)
 
     def close(self) -> None:

@@ -9,8 +9,10 @@ from watchdogd.core.judging import rules
 from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
-from watchdogd.core.judging.outage import failed_in_outages, find_outage
+from watchdogd.core.judging.outage import Failures
+from watchdogd.core.judging.probes import can_probe
 from watchdogd.owners.attached.programs import Attached
+from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.observe import Observer
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
@@ -18,9 +20,9 @@ from watchdogd.sweep.sightings import Sightings
 
 
 class Judge:
-    def __init__(self, sightings: Sightings) -> None:
-        self._sightings = sightings
-        self._observer = Observer(sightings)
+    def __init__(self, sightings: Sightings, gaps: Gaps) -> None:
+        self._sightings, self._gaps = sightings, gaps
+        self._observer = Observer(sightings, gaps)
 
     def judge(self, snapshot: Snapshot, scope: Scope) -> Judgement:
         cases = self._cases(snapshot, scope)
@@ -49,6 +51,7 @@ class Judge:
                 settings.lookback,
                 snapshot.now,
                 sighting=self._sightings.get(run.run_id),
+                gaps=self._gaps.of(run.run_id),
             )
             for store, run in snapshot.runs
         ]
@@ -94,7 +97,7 @@ def _moved_since_read(findings: list[Finding], snapshot: Snapshot) -> frozenset[
         run = case.run
         return fingerprints(case.store.path).get(run.run_id, run.fingerprint) != run.fingerprint
 
-    stuck = (finding.case for finding in findings if finding.kind is Kind.STUCK_RUN)
+    stuck = (finding.case for finding in findings if finding.is_for_silence)
     return frozenset(case.run.run_id for case in stuck if has_moved(case))
 
 
@@ -103,9 +106,11 @@ def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Jud
         return judgement
     runs = [run for store in snapshot.stores for run in store.runs if snapshot.in_scope(store, run)]
     errors = scope.settings.general.errors
+    probing = frozenset(case.run.run_id for case in judgement.cases if can_probe(case))
+    failures = Failures(runs, errors, snapshot.log, probing)
     return judgement._replace(
-        outage=find_outage(runs, errors, scope.settings.lookback, snapshot.now),
-        failed_in_outages=failed_in_outages(runs, errors),
+        outage=failures.outage(scope.settings.lookback, snapshot.now),
+        failed_in_outages=failures.in_outages(),
     )
 
 

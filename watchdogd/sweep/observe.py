@@ -1,6 +1,7 @@
 """Looking at the processes around a run, where that could change what is found."""
 
 import math
+from functools import cache
 
 from watchdogd.core.facts.attachment import State, with_attachment
 from watchdogd.core.facts.owners import (
@@ -15,12 +16,16 @@ from watchdogd.core.facts.owners import (
 from watchdogd.core.facts.shells import Shells
 from watchdogd.core.judging import rules
 from watchdogd.core.judging.findings import Case
-from watchdogd.core.judging.rules.loops import looping
+from watchdogd.core.judging.rules.loops import looping, retry_loop
+from watchdogd.core.judging.rules.quiet import quiet
 from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.owners import bridges
 from watchdogd.owners.holders import Owners
+from watchdogd.owners.hook_settings import configured_hooks
+from watchdogd.owners.hooks import hook_at_work
 from watchdogd.owners.shells import observe_shells
 from watchdogd.owners.workloads import Workloads
+from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sightings import Sightings
@@ -42,30 +47,38 @@ def _is_asked_about(case: Case, scope: Scope) -> bool:
 
 
 class Observer:
-    def __init__(self, sightings: Sightings) -> None:
-        self._sightings = sightings
+    def __init__(self, sightings: Sightings, gaps: Gaps) -> None:
+        self._sightings, self._gaps = sightings, gaps
         self._owners = Owners()
         self._workloads = Workloads()
+        self._hooks_of = cache(configured_hooks)
         self._shell_seen_at: dict[str, float] = {}
         """By run: when one of its shells was last seen, or assumed, to be at work."""
+        self._hook_seen_at: dict[str, float] = {}
 
     def observed(self, cases: list[Case], snapshot: Snapshot, scope: Scope) -> list[Case]:
         """The same cases. Those that it leaves unobserved can have no finding."""
         active = {case.run.run_id for case in cases if case.run.active}
         self._shell_seen_at = {k: at for k, at in self._shell_seen_at.items() if k in active}
+        self._hook_seen_at = {k: at for k, at in self._hook_seen_at.items() if k in active}
+        self._hooks_of.cache_clear()
         self._workloads.forget_unused()
         asked = [(case.store, case.run) for case in cases if self._owner_matters(case, scope)]
         evidence = self._owners.of(asked, snapshot.clock_stepped_at)
         return [
             self._with_owner(case, seen, snapshot, scope)
             if (seen := evidence.get((case.store.path, case.run.run_id)))
-            else case
+            else self._gaps.update(case)
             for case in cases
         ]
 
     def _owner_matters(self, case: Case, scope: Scope) -> bool:
         """Looking for an owner is dear, and most runs have no finding whatever became of theirs."""
         if _is_asked_about(case, scope) or self._sightings.would_help(case):
+            return True
+        if (scope.records or case.stop) and self._gaps.needs_owner(case):
+            return True
+        if scope.shows_waits and self._may_have_unseen_hook(case):
             return True
         case = _without_shells(case)
         if case.run.active and case.driver.works_from_inside:
@@ -83,14 +96,30 @@ class Observer:
         seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
         if record := case.own_attachment:
             seen = with_attachment(seen, record)
-        case = case.with_owner(seen)
+        case = self._gaps.update(case.with_owner(seen))
         if not case.run.active or case.owner_gone:
             return case
-        if _is_asked_about(case, scope) or any(
-            rule(_without_shells(case)) for rule in (stuck, looping)
-        ):
-            return case._replace(shells=self._shells(case, snapshot))
-        return case
+        is_in_question = _is_asked_about(case, scope) or any(
+            rule(_without_shells(case)) for rule in (stuck, looping, retry_loop, quiet)
+        )
+        if (is_in_question or scope.shows_waits) and self._may_have_unseen_hook(case):
+            case = self._with_hook(case, snapshot)
+        return case._replace(shells=self._shells(case, snapshot)) if is_in_question else case
+
+    def _may_have_unseen_hook(self, case: Case) -> bool:
+        record, run = case.driver.record, case.run
+        if not run.active or (record and record.reports_work) or run.folder_is_unknown:
+            return False
+        return bool(self._hooks_of(run.folder))
+
+    def _with_hook(self, case: Case, snapshot: Snapshot) -> Case:
+        """A hook's end is activity, although the store does not show it."""
+        run = case.run
+        if hook := hook_at_work(case, self._hooks_of(run.folder), snapshot.processes):
+            self._hook_seen_at[run.run_id] = case.now
+            return case._replace(seen_hook=hook)
+        active_at = max(run.unstored_activity_at, self._hook_seen_at.get(run.run_id, 0.0))
+        return case._replace(run=run._replace(unstored_activity_at=active_at))
 
     def _shells(self, case: Case, snapshot: Snapshot) -> Shells:
         """A shell's process ends a moment before the store or its terminal file says so."""

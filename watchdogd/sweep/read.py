@@ -1,5 +1,6 @@
 """The first stage: the ledger, then the attached programs, and then the stores."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from watchdogd.core.deciding.gate.pacing import CAP_WINDOW
 from watchdogd.core.deciding.gate.safety import RECOVERY
 from watchdogd.core.facts.action_log import ActionLog, Via
 from watchdogd.core.facts.attachment import State
+from watchdogd.core.facts.gaps import EVERY_RUN, Gap
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.telling.lifecycle import Standing
@@ -17,6 +19,7 @@ from watchdogd.owners.attached.programs import Attached, Programs
 from watchdogd.owners.processes import ProcessTable
 from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.source import Interest
+from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sightings import Sightings
 
@@ -44,9 +47,10 @@ class Snapshot(NamedTuple):
 class Reader:
     """While the ledger cannot be read, it goes by what that last said."""
 
-    def __init__(self, ledger: Ledger, sightings: Sightings) -> None:
+    def __init__(self, ledger: Ledger, sightings: Sightings, gaps: Gaps) -> None:
         self._ledger = ledger
         self._sightings = sightings
+        self._gaps = gaps
         self._programs = Programs(ledger.state_dir)
         self._attached_stores: dict[str, float] = {}
         """Each with when a record last named it."""
@@ -60,8 +64,10 @@ class Reader:
         self._clock_stepped_at = 0.0
         self._step_is_saved = True
 
-    def clock_stepped(self, now: float) -> None:
+    def clock_stepped(self, now: float, before: float = math.inf) -> None:
         """What was read by the old clock is read again by the new."""
+        if before < now:
+            self._gaps.add(Gap(EVERY_RUN, before, now))
         self._clock_stepped_at, self._step_is_saved = now, False
         self._fleet = Fleet(())
 
@@ -152,10 +158,13 @@ class Reader:
         if not self._step_is_saved and ledger.writable:
             ledger.observations.set_clock_stepped_at(self._clock_stepped_at)
             self._step_is_saved = True
-        cooldowns = [each.resend.cooldown for each in settings.every_variant().values()]
+        resends = [each.resend for each in settings.every_variant().values()]
+        longest_outage = max(each.outage_wait + each.cooldown for each in resends)
         with ledger.reading():
             self._current = ledger.actions.current(
-                now - max(CAP_WINDOW, *cooldowns), now - settings.lookback
+                closed_since=now - max(CAP_WINDOW, *(each.cooldown for each in resends)),
+                owing_since=now - settings.lookback,
+                probed_since=now - longest_outage - settings.lookback,
             )
             self._found_at = ledger.findings.found_at()
             self._pauses = ledger.pauses.in_force(now)
@@ -206,6 +215,7 @@ class Reader:
         ]
         self._log = log = self._ledger.actions.with_chains(self._current, [*run_ids, *untold])
         self._sightings.recall(link for run_id in run_ids for link in log.chain(run_id))
+        self._gaps.recall(run_ids)
 
 
 def _is_in(scope: Scope, watches: Callable[[str], bool], finding: FindingReport) -> bool:

@@ -26,6 +26,8 @@ class Scope(NamedTuple):
     """By store: runs to read however old they are, with a look at their owners."""
     thorough: bool = False
     """Look at the owner of every active run, and read every recent one in full."""
+    shows_waits: bool = False
+    """Look for the hooks of every silent run, and not only of those that could have a finding."""
     notices_after: float = 0.0
     """A notice about a run that ended before this is not worth reading that run for."""
     request: Request | None = None

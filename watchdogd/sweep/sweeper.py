@@ -22,6 +22,7 @@ from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.sweep.act import Actor
 from watchdogd.sweep.answer import Answerer
 from watchdogd.sweep.decide import decide
+from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.judge import Judge
 from watchdogd.sweep.read import Reader, Snapshot
 from watchdogd.sweep.scope import Scope
@@ -65,8 +66,8 @@ class Sweep(NamedTuple):
         for case in self.judgement.cases:
             if case.run.active:
                 budgets, budget = case.settings.budgets, case.budget
-                waits = (budgets.orphaned, budgets.idle, budget.seconds if budget else 0)
-                moments += [case.run.last_activity + seconds for seconds in waits]
+                waits = (budgets.orphaned, budgets.idle, budgets.early, budget and budget.seconds)
+                moments += [case.silent_since + seconds for seconds in waits if seconds]
         return min((at for at in moments if at >= self.judgement.now), default=None)
 
 
@@ -76,8 +77,9 @@ class Sweeper:
         """Set when a worker has news, so that another sweep is worth making."""
         self.ledger = Ledger(state_dir, writable=False)
         self.sightings = Sightings(self.ledger)
-        self.reader = Reader(self.ledger, self.sightings)
-        self._judge = Judge(self.sightings)
+        self._gaps = Gaps(self.ledger)
+        self.reader = Reader(self.ledger, self.sightings, self._gaps)
+        self._judge = Judge(self.sightings, self._gaps)
         self.actor = Actor(self.ledger, self.wake.set)
         self.answerer = Answerer(state_dir, self.wake.set)
         self._announcer = Announcer(self.ledger, outlets)
@@ -95,6 +97,7 @@ class Sweeper:
         if not trouble.error:
             with trouble.noted():
                 self.sightings.save()
+                self._gaps.save()
                 self.actor.catch_up(judgement, settings)
 
         situation = self._situation(scope, snapshot, judgement, trouble)
@@ -137,8 +140,9 @@ class Sweeper:
             only_some_workspaces=bool(scope.settings.workspaces),
             pauses=snapshot.pauses,
             clock_stepped_at=snapshot.clock_stepped_at,
-            outage=judgement.outage is not None,
+            outage=judgement.outage,
             failed_in_outages=judgement.failed_in_outages,
+            probe_deadline=scope.settings.bridge_timeout,
             api_key_files=scope.settings.api_keys.keys(),
             stopping=self.actor.stopping,
             ledger_error=trouble.error,

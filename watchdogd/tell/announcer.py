@@ -142,6 +142,6 @@ def _is_worth_notifying(told: Announcement) -> bool:
     if told.change is Change.ACTED:
         # Whoever heard that a resend began need not hear that it went well.
         went_badly = any(each.new_run_status != Status.FINISHED for each in told.ended_resends)
-        if not went_badly and all(each.hold for each in told.new_actions):
+        if not went_badly and all(each.hold or each.verdict for each in told.new_actions):
             return False
     return told.finding.is_problem

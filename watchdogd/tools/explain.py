@@ -12,7 +12,8 @@ from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.timeline import Timeline, timeline
-from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.rules.quiet import early_resend_at, quiet
 from watchdogd.core.judging.rules.runaway import runaway
 from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.core.telling.reports import FindingReport
@@ -78,8 +79,9 @@ def forecast(case: Case, sweep: Sweep) -> Forecast | None:
     """Whichever comes first: the end of its budget, or a ceiling that is acted on."""
     if case.budget is None or case.silence > case.budget.seconds:
         return None
-    stuck_at = case.run.last_activity + case.budget.seconds + 0.001
-    coming = [stuck(case._replace(now=stuck_at))]
+    coming = [stuck(case._replace(now=case.silent_since + case.budget.seconds + 0.001))]
+    if (early_at := early_resend_at(case)) and early_at > case.now:
+        coming.append(quiet(case._replace(now=early_at + 0.001)))
     if (ceiling := case.settings.budgets.max_duration) and case.settings.policy.runaway != "report":
         coming.append(runaway(case._replace(now=max(case.reaches(ceiling), case.now) + 0.001)))
     finding = min(filter(None, coming), key=lambda each: each.case.now, default=None)
@@ -91,7 +93,8 @@ def forecast(case: Case, sweep: Sweep) -> Forecast | None:
     decisions = decide(then, sweep.snapshot, sweep.situation._replace(pauses=pauses), None)
     resends = (each.hold for each in decisions if each.intent.name is ActionName.RESEND)
     will_resend = any(
-        not hold or hold.until or hold.deadline or hold.code is HoldCode.DRY_RUN for hold in resends
+        not hold or hold.until or hold.code in (HoldCode.IN_FLIGHT, HoldCode.DRY_RUN)
+        for hold in resends
     )
     choice = "cancel" if finding.choice == "resend" and not will_resend else finding.choice
-    return Forecast(due_at, choice, next(iter(decisions), None), finding.kind is Kind.STUCK_RUN)
+    return Forecast(due_at, choice, next(iter(decisions), None), finding.is_for_silence)

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,13 +17,16 @@ from watchdogd.core.judging.budgets import Budget
 from watchdogd.core.judging.drivers import OurBridge
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.rules import loops
+from watchdogd.core.judging.rules.quiet import waiting_for_model_since
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.core.text import MINUTE
+from watchdogd.tools.impatience import GaveUp
 
 MARGIN = 1.5
 ENOUGH_RUNS = 20
 EXAMPLES_KEPT = 10
+EARLY_MINUTES = (1, 2, 3, 5)
 _SHORTEST_SILENCE = 0.05
 _BATCH = 500
 _SILENCES_BESIDE_SHELLS = 100
@@ -62,6 +66,10 @@ class Tally:
     runaways: Caught = field(default_factory=Caught)
     longest: dict[str, Silence] = field(default_factory=dict)
     """By the key under `budgets` that would set its budget."""
+    runs_by_model: Counter[str] = field(default_factory=Counter)
+    resent_early: Counter[tuple[str, int]] = field(default_factory=Counter)
+    """By model, and by the minutes that `budgets.early` would have been set to."""
+    given_up: list[GaveUp] = field(default_factory=list)
     _needed: dict[str | None, dict[str, float]] = field(default_factory=dict)
     _in_force: dict[str, dict[str, float]] = field(default_factory=dict)
 
@@ -100,6 +108,7 @@ class Replay:
         self._batch: list[Event] = []
         self._at: float | None = None
         self._cancelled = self._looped = self._cancelled_for_looping = False
+        self._longest_for_model = 0.0
         self._terminals = [
             terminal
             for terminal in terminals_of(run, terminals, ())
@@ -128,6 +137,11 @@ class Replay:
         tally.loops.note(run_id, flagged=self._looped, cancelled=self._cancelled_for_looping)
         ran_away = past_ceiling(self._case(self._trace, self._finished_at)) is not None
         tally.runaways.note(run_id, flagged=ran_away, cancelled=ran_away)
+        if self._at is not None:
+            model = self._run.model or "unknown"
+            tally.runs_by_model[model] += 1
+            passed = (each for each in EARLY_MINUTES if self._longest_for_model > each * MINUTE)
+            tally.resent_early.update((model, minutes) for minutes in passed)
         tally.runs += self._at is not None
         tally.without_events += self._at is None
         tally.cancelled += self._cancelled
@@ -158,6 +172,8 @@ class Replay:
     def _judge(self, trace: Trace, moment: float) -> None:
         case = self._case(trace, moment)
         self._cancelled |= stuck(case) is not None
+        if case.silence > MINUTE and (since := waiting_for_model_since(case)):
+            self._longest_for_model = max(self._longest_for_model, moment - since)
         if budget := case.budget:
             self._tally.note(case.run, case.silence, budget)
 

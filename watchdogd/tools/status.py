@@ -64,7 +64,7 @@ class Line:
             return 0, (self.finding and self.finding.since) or run.last_activity
         if self.budget is None:
             return 1, math.inf
-        budgets, due_at = self.case.settings.budgets, run.last_activity + self.budget.seconds
+        budgets, due_at = self.case.settings.budgets, self.case.silent_since + self.budget.seconds
         if budgets.max_duration:
             due_at = min(due_at, self.case.reaches(budgets.max_duration))
         return 1, due_at
@@ -77,18 +77,28 @@ class Line:
     def doing(self) -> str:
         run, kind = self.case.run, self.finding.kind if self.finding else None
         calls = run.trace.unanswered or run.trace.open_calls
+        is_in_call = calls and not run.trace.has_moved_past(calls[-1])
+        call = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}" if is_in_call else ""
         if not run.active:
             words = f"failed: {run.failure}" if run.failure else run.status.lower()
         elif self.case.owner_gone:
             words = "crashed"
         elif kind is Kind.LOOPING_RUN:
             words = f"looping: {'; '.join(run.trace.repetition.labels[:3])}"
-        elif calls and not run.trace.has_moved_past(calls[-1]):
-            words = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}"
+        elif self.case.stop:
+            words = "its program is stopped"
+        elif self.case.hook:
+            words = f"in a hook: {call}" if call else "in a hook"
+        elif self.case.own_work:
+            words = f"in its program: {self.case.own_work[0].name}"
+        elif call:
+            words = call
         elif run.status is Status.QUEUED:
             words = "no prompt yet"
         elif self.budget and self.budget.tool:
             words = f"background {self.budget.tool}"
+        elif self.case.driver.in_flight:
+            words = self.case.driver.in_flight[0].name
         else:
             words = "starting" if run.trace.last_output_at is None else "with the model"
         lead = {
@@ -117,7 +127,7 @@ class Line:
 def _next(decision: Decision, due_at: float) -> Next:
     """A look never writes, so a step that nothing else holds is held as a dry run."""
     hold, action = decision.hold, decision.intent.name
-    if hold is None or hold.code in (HoldCode.DRY_RUN, HoldCode.BUSY):
+    if hold is None or hold.code in (HoldCode.DRY_RUN, HoldCode.BUSY, HoldCode.PROBING):
         return Next(action, due_at)
     return Next(action, hold.until, hold.code)
 
@@ -158,5 +168,7 @@ class Lookout:
 
     def look(self) -> Board:
         used = in_force(self._flags)
-        scope = Scope(used.settings, records=False, adopts=False, notices_after=math.inf)
+        scope = Scope(
+            used.settings, records=False, adopts=False, shows_waits=True, notices_after=math.inf
+        )
         return Board(used, self._sweeper.sweep(scope, time.time()), self._only_in)

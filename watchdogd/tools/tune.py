@@ -4,21 +4,34 @@ import glob
 import json
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from functools import cache
 from itertools import islice
 
-from watchdogd.core.errors import StoreError
-from watchdogd.core.facts.model import Status
+from watchdogd.config.settings import Settings
+from watchdogd.core.errors import LedgerError, StoreError
+from watchdogd.core.facts.action_log import ActionLog
+from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.trace import Trace
 from watchdogd.core.text import MINUTE
+from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.source import Source, of_history
 from watchdogd.stores.terminals import read_terminals
+from watchdogd.tools.impatience import GaveUp, given_up, may_have_given_up
 from watchdogd.tools.replay import Replay, Tally
 
 _RUNS_AT_ONCE = 200
+
+
+def _given_up(source: Source, cancelled: Iterable[Run], settings: Settings) -> list[GaveUp]:
+    runs = [run for run in cancelled if may_have_given_up(run) and settings.admits(run.workspace)]
+    # Without the ledger, our own cancels would be taken for the program's.
+    with suppress(LedgerError), closing(Ledger(settings.state_dir, writable=False)) as ledger:
+        log = ledger.actions.about(run.run_id for run in runs) if runs else ActionLog()
+        return given_up(((source, run) for run in runs), log, time.time())
+    return []
 
 
 def _replay(source: Source, tally: Tally, advance: Callable[[int], None]) -> None:
@@ -31,6 +44,8 @@ def _replay(source: Source, tally: Tally, advance: Callable[[int], None]) -> Non
             for run in runs
             if tally.settings.admits(run.workspace)
         }
+        cancelled = (reading.run(r, Trace()) for r in batch if r.known_status is Status.CANCELLED)
+        tally.given_up += _given_up(source, cancelled, tally.settings)
         for run_id, event in source.events(replays.keys(), reading):
             replays[run_id].feed(event)
         for replay in replays.values():

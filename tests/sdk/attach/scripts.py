@@ -74,3 +74,37 @@ def prompts(lab):
     """Of every turn that reached the backend, leaving out the SDK's own retries."""
     first_tries = {turn["request"]: turn for turn in reversed(lab.backend.turns)}
     return [turn["prompt"] for turn in sorted(first_tries.values(), key=lambda turn: turn["at"])]
+
+
+def queue(lab, sdk, jobs, name="queue"):
+    """Takes those prompts one at a time, each on a new agent, and tells how each went."""
+    return start(
+        lab,
+        sdk,
+        name=name,
+        python=f"""
+        for prompt in {jobs!r}:
+            with Agent.create(options) as agent:
+                run = agent.send(prompt)
+                tell(run=run.id)
+                for message in run.messages():
+                    if message.type == "status" and message.message.startswith("watchdogd"):
+                        tell(notice=message.message, at=time.time())
+                result = run.wait()
+                tell(job=result.status, code=result.error_code, at=time.time())
+        """,
+        typescript=f"""
+        for (const prompt of {jobs!r}) {{
+          const agent = await Agent.create(options);
+          const run = await agent.send(prompt);
+          tell({{ run: run.id }});
+          for await (const {{ type, message }} of run.stream()) {{
+            const isOurs = type === "status" && message?.startsWith("watchdogd");
+            if (isOurs) tell({{ notice: message, at: Date.now() / 1000 }});
+          }}
+          const result = await run.wait();
+          tell({{ job: result.status, code: result.error?.code, at: Date.now() / 1000 }});
+          agent.close();
+        }}
+        """,
+    )

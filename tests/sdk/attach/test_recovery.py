@@ -6,7 +6,6 @@ import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import pytest
 
@@ -35,7 +34,6 @@ PROGRAMS = [(sdk, style) for sdk in (PY, OLD_PY) for style in ("sync", "async")]
 PROGRAMS += [(sdk, style) for sdk in (TS, TS_35, NEW_TS) for style in ("import", "require")]
 CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
 # The SDK does not retry it, so an outage takes no time to show.
-DOWN = "error unauthenticated Authentication error"
 
 
 @pytest.mark.parametrize(("sdk", "style"), PROGRAMS)
@@ -117,7 +115,7 @@ def test_of_four_agents_in_a_server_the_hung_one_completes_and_the_others_never_
 
 
 @pytest.mark.full
-def test_a_queue_of_eight_jobs_loses_only_the_one_that_failed_before_the_outage_was_known(lab):
+def test_a_queue_of_eight_jobs_comes_through_a_hang_an_error_and_an_outage(lab):
     os.mkfifo(pipe := lab.root / "jobs")
     flags = ("--set", "resend.cooldown=2s", "--set", "resend.backoff=0.2", "--idle", "25s")
     command = (sys.executable, sdks.HERE / "jobs.py", lab.workspace(), pipe)
@@ -130,49 +128,13 @@ def test_a_queue_of_eight_jobs_loses_only_the_one_that_failed_before_the_outage_
         queue.until(lambda: len(queue.said) >= 4)
         lab.backend.outage = "protocol-error"
         jobs.write("play: finish\n" * 4)
-        queue.until(lambda: len(queue.said) >= 5)
-        queue.until(
-            lambda: sum(a.attempts_used == 0 and a.name == "resend" for a in ledger(lab)) >= 2
-        )
+        queue.until(lambda: sum(a.verdict == "fails_alike" for a in ledger(lab)) >= 2)
         lab.backend.outage = None
 
     assert queue.status == 0, str(queue)
-    assert [job["status"] for job in queue.said] == [*["finished"] * 4, "error", *["finished"] * 3]
-    for job in queue.said[5:]:
+    assert [job["status"] for job in queue.said] == ["finished"] * 8
+    for job in queue.said[4:]:
         assert [turn["play"] for turn in lab.turns(job["agent"])].count("finish") == 1
-
-
-def test_when_the_service_is_back_all_that_waited_go_on_and_their_tries_used_no_attempt(lab):
-    lab.backend.outage = DOWN
-    flags = ("--set", "resend.cooldown=1s", "--set", "resend.attempts=1")
-    watching = keyless_daemon(lab, *flags, "--set", "policy.max_actions=200", idle="10m")
-    assert lab.program("finish").hears("waited") == "error"
-    waiting = [lab.program("finish", name=name) for name in "abc"]
-
-    hears_action(watching, "resend", "outage")
-    until(lambda: all(each.said for each in waiting) and len(ledger(lab)) >= 6)
-    tries = ledger(lab)[1:]
-    lab.backend.outage = None
-
-    assert [(each.hears("waited"), endings(each)) for each in waiting] == [
-        ("finished", ["FINISHED"])
-    ] * 3
-    assert {action.attempts_used for action in tries} == {0}
-    assert min(b.started_at - a.started_at for a, b in pairwise(tries)) >= 1
-    assert hears(watching, "resolved", "outage")["resolution"] == "recovered"
-
-
-def test_an_outage_that_outlasts_outage_wait_gives_the_program_its_error(lab):
-    lab.backend.outage = DOWN
-    flags = ("--set", "resend.cooldown=1s", "--set", "resend.outage_wait=3s")
-    watching = keyless_daemon(lab, *flags, idle="10m")
-    assert lab.program("finish").hears("waited") == "error"
-
-    program = lab.program("finish")
-
-    assert (program.hears("waited"), endings(program)) == ("error", ["ERROR"])
-    assert "outage_wait" in hears_action(watching, "resend", "too_old")["reason"]
-    assert len(lab.turns(program.agent_id)) > 1
 
 
 @pytest.mark.needs(NEW_TS)

@@ -8,6 +8,7 @@ from watchdogd.cli.looking.timeline_json import timeline_json
 from watchdogd.cli.output import log, streams
 from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.judging.awaited import Awaited, awaited
 from watchdogd.core.judging.findings import Case, Kind
 from watchdogd.core.telling.report_json import (
     VERSION,
@@ -32,6 +33,22 @@ def _budget(case: Case, secrets: Sequence[str]) -> str:
             else "None: the run has ended."
         )
     return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.explained(secrets)}."
+
+
+def _waiting(case: Case) -> list[str]:
+    match awaited(case):
+        case Awaited.MODEL:
+            return ["For the model."]
+        case Awaited.TOOL:
+            return ["For a tool."]
+        case Awaited.HOOK:
+            return ["For a hook. While that is at work, the run is not cancelled for silence."]
+        case Awaited.PROGRAM if case.own_work:
+            return [f"For its own program, whose {case.own_work[0].name} has not returned."]
+        case Awaited.PROGRAM:
+            return [f"For its own program{', which is stopped' * bool(case.stop)}."]
+        case None:
+            return []
 
 
 def _result(explained: Explanation, secrets: Sequence[str]) -> str:
@@ -106,6 +123,7 @@ def _json(explained: Explanation, used: InForce) -> Json:
     return {
         "version": VERSION,
         "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
+        "waiting_for": awaited(case),
         "timeline": timeline_json(explained.timeline, case, explained.finding, secrets),
         "open_calls": _open_calls(case, secrets),
         "finding": explained.finding and finding_json(explained.finding),
@@ -150,8 +168,9 @@ def _print(explained: Explanation, used: InForce) -> None:
     if run.error:
         field("Error", f"{run.error} ({run.error_class})")
     calls = _open_calls(case, secrets)
-    awaited = [call for call in calls if not call["moved_past"]] or calls[-1:]
-    field("Open", *(f"{call['name']} {call['text']}" for call in awaited))
+    shown = [call for call in calls if not call["moved_past"]] or calls[-1:]
+    field("Open", *(f"{call['name']} {call['text']}" for call in shown))
+    field("Waiting", *_waiting(case))
     field("Budget", scrub(_budget(case, secrets), secrets))
     field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
     field("Policy", *_policy(explained, used))

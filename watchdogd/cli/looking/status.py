@@ -5,6 +5,7 @@ from watchdogd.cli.acting.pause import pause_json
 from watchdogd.cli.output import streams
 from watchdogd.cli.output.board import heading, policy_of, runs_table, summary
 from watchdogd.cli.output.page import Page, plain
+from watchdogd.core.judging.awaited import awaited
 from watchdogd.core.telling.report_json import VERSION, Json, healthy_json
 from watchdogd.core.telling.reports import report_run
 from watchdogd.core.text import iso
@@ -18,6 +19,7 @@ def _run_json(line: Line, board: Board) -> Json:
     return healthy_json(report_run(case, board.used.settings.secrets)) | {
         "age_seconds": round(case.now - case.run.started_at, 1),
         "doing": line.doing,
+        "waiting_for": awaited(case),
         "finding": line.finding and line.finding.kind,
         "next": {"action": coming.action, "at": coming.at and iso(coming.at), "hold": coming.hold},
     }

@@ -11,8 +11,9 @@ from watchdogd.cli import options
 from watchdogd.cli.output import streams
 from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.telling.report_json import VERSION, Json
-from watchdogd.core.text import count, printable, short, span
-from watchdogd.tools.replay import ENOUGH_RUNS, MARGIN, Tally
+from watchdogd.core.text import count, printable, scrub, short, span
+from watchdogd.tools.impatience import impatience_json
+from watchdogd.tools.replay import EARLY_MINUTES, ENOUGH_RUNS, MARGIN, Tally
 from watchdogd.tools.tune import gather, suggested_config
 
 
@@ -35,6 +36,20 @@ def _print_caught(page: Page, rule: str, caught: Json) -> None:
     page.paragraph(plain(text, "yellow" if caught["flagged"] else "green"))
 
 
+def _print_early(page: Page, models: list[Json]) -> None:
+    page.line()
+    page.paragraph("At each value of budgets.early, this many would have been resent for nothing:")
+    page.line()
+    rows = [
+        [plain(each["model"]), plain(f"{each['finished_runs']:,}")]
+        + [plain(f"{resent['runs']:,}") for resent in each["resent"]]
+        for each in models
+    ]
+    for line in page.rows(("MODEL", "FINISHED", *(f"{m}m" for m in EARLY_MINUTES)), rows):
+        page.line(line)
+    page.line()
+
+
 def _print(report: Json, has_ceilings: bool) -> None:
     page = Page()
     for store in report["unreadable_stores"]:
@@ -43,6 +58,8 @@ def _print(report: Json, has_ceilings: bool) -> None:
     if not report["enough_history"]:
         few = f"Too little history to go by: {runs} with events, and {ENOUGH_RUNS} are wanted."
         page.paragraph(plain(few, "yellow"))
+    if report["gives_up_first"]:
+        page.paragraph(plain(report["gives_up_first"]["advice"], "yellow"))
     if not report["finished_runs"]:
         return
     rows = [
@@ -65,6 +82,7 @@ def _print(report: Json, has_ceilings: bool) -> None:
     _print_caught(page, "The loop rule", report["loops"])
     if has_ceilings:
         _print_caught(page, "The ceilings", report["runaways"])
+    _print_early(page, report["early"])
     page.paragraph(
         f"These budgets would have cancelled none for silence, with a margin of {MARGIN - 1:.0%}:"
     )
@@ -94,6 +112,18 @@ def tune() -> int:
             }
             for key, s in sorted(tally.longest.items(), key=lambda each: -each[1].seconds)
         ],
+        "early": [
+            {
+                "model": scrub(model, settings.secrets, 80),
+                "finished_runs": runs,
+                "resent": [
+                    {"minutes": minutes, "runs": tally.resent_early[model, minutes]}
+                    for minutes in EARLY_MINUTES
+                ],
+            }
+            for model, runs in tally.runs_by_model.most_common()
+        ],
+        "gives_up_first": impatience_json(tally.given_up),
         "config": suggested_config(tally),
         "unreadable_stores": [{"path": path, "error": error} for path, error in errors.items()],
     }

@@ -58,7 +58,7 @@ def _gauge(line: Line, now: float) -> Text:
     """How much of its budget is left."""
     if line.budget is None:
         return Text("")
-    left = 1 - (now - line.case.run.last_activity) / max(line.budget.seconds, 0.001)
+    left = 1 - (now - line.case.silent_since) / max(line.budget.seconds, 0.001)
     cells = min(max(round(left * _GAUGE), 0), _GAUGE)
     colour = "red" if line.has_problem else "green" if left > 0.25 else "yellow"
     return Text.assemble(("█" * cells, colour), ("░" * (_GAUGE - cells), "dim"))

@@ -44,6 +44,8 @@ class HoldCode(StrEnum):
     ATTEMPTS = "attempts"
     BACKOFF = "backoff"
     OUTAGE = "outage"
+    PROBING = "probing"
+    MAX_WAIT = "max_wait"
     BUSY = "busy"
     NEXT_SCAN = "next_scan"
     LEDGER = "ledger"
@@ -117,6 +119,8 @@ HOLDS = {
     HoldCode.ATTEMPTS: About(Lifts.NOT_BY_ITSELF, "the job has had all its tries"),
     HoldCode.BACKOFF: About(Lifts.SHORTLY, "there is a pause between tries"),
     HoldCode.OUTAGE: About(Lifts.IN_TIME, "the service is down"),
+    HoldCode.PROBING: About(Lifts.SHORTLY, "it is checking whether the service is down"),
+    HoldCode.MAX_WAIT: About(Lifts.NOT_BY_ITSELF, "the wait would be too long"),
     HoldCode.BUSY: About(Lifts.SHORTLY, "another action comes first"),
     HoldCode.NEXT_SCAN: About(Lifts.NOT_BY_ITSELF, "it is left to the next scan"),
     HoldCode.LEDGER: About(Lifts.NOT_BY_ITSELF, "the ledger cannot be written"),

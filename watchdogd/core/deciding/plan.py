@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+from watchdogd.core.deciding.outages import awaits_probe, is_outage_try
 from watchdogd.core.facts.action_log import Action, ActionName, Via
 from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind
+from watchdogd.core.judging.outage import Outage
+from watchdogd.core.judging.probes import probing
 
 BATCHED = frozenset({ActionName.CANCEL})
 """All those of one sweep that go the same way share a worker."""
@@ -62,6 +65,7 @@ def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
     ):
         wanted.append(ActionName.TERMINATE)
     if wants_resend(finding, request):
+        wanted += [ActionName.PROBE] if request is None and awaits_probe(case) else []
         wanted.append(ActionName.RESEND)
     return wanted
 
@@ -80,12 +84,9 @@ def _must_be_released(case: Case, request: Request | None) -> bool:
     return is_blocked and case.driver.works_from_inside
 
 
-def is_outage_try(case: Case, outage: bool) -> bool:
-    """A resend of this run would only test the service, and uses no attempt."""
-    return outage and case.driver.works_from_inside and case.run.status is Status.ERROR
-
-
-def intent(step: ActionName, finding: Finding, request: Request | None, outage: bool) -> Action:
+def intent(
+    step: ActionName, finding: Finding, request: Request | None, outage: Outage | None
+) -> Action:
     """The step, as the ledger would record it, but for its claim."""
     case = finding.case
     run, log, program = case.run, case.log, case.driver.program_for(step)
@@ -94,10 +95,14 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
     owner = None if is_ours else case.evidence.certain
     if finding.program:
         owner = finding.program.members[0]
-    uses_attempt = not is_outage_try(case, outage)
+    is_early = request is None and (
+        finding.kind is Kind.QUIET_RUN or log.was_cancelled_early(run.run_id)
+    )
+    uses_attempt = not is_early and not is_outage_try(case, outage)
+    known = probing(case) if step is ActionName.PROBE else None
     seconds, calls = case.used
     is_resend = step is ActionName.RESEND
-    owes_nothing = is_resend if request else case.given_up is GivenUp.CLOSED
+    owes_nothing = is_resend if request else bool(known) or case.given_up is GivenUp.CLOSED
     return Action(
         run_id=run.run_id,
         agent_id=run.agent_id,
@@ -110,6 +115,8 @@ def intent(step: ActionName, finding: Finding, request: Request | None, outage: 
         by_hand=request is not None,
         owes_resend=wants_resend(finding, request) and not owes_nothing,
         attempts_used=log.attempts_used(run.run_id) + uses_attempt if is_resend else 0,
+        is_early=is_early,
+        trouble=known.trouble if known else None,
         seconds_so_far=seconds,
         calls_so_far=calls,
         checkpoint_at=case.checkpoint_at,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.gate.resending import stopped_at
+from watchdogd.core.deciding.gate.patience import max_wait_ends_at
 from watchdogd.core.deciding.holds import Hold, HoldCode, Lifts
 from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Via
-from watchdogd.core.judging.findings import Finding
 from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.judging.probes import probing
 
 
 class Question(NamedTuple):
@@ -19,8 +19,8 @@ class Question(NamedTuple):
     def awaits(self, action: Action) -> bool:
         if self.run_id is None:
             return action.agent_id == self.agent_id and action.name is ActionName.CANCEL
-        is_resend = action.name is ActionName.RESEND and action.via is Via.PROGRAM
-        return action.run_id == self.run_id and is_resend
+        leads_on = action.name in (ActionName.PROBE, ActionName.RESEND)
+        return action.run_id == self.run_id and leads_on and action.via is Via.PROGRAM
 
 
 class Answer(NamedTuple):
@@ -29,6 +29,7 @@ class Answer(NamedTuple):
     """For the program's users. None where there is nothing worth telling them."""
     until: float | None = None
     """The end of that wait, at the latest."""
+    max_wait_ends_at: float | None = None
 
 
 def answer_to(
@@ -41,23 +42,28 @@ def answer_to(
     if decision is None:
         waits = _without_decision(question, judgement)
         return None if waits is None else Answer(waits)
-    finding, _, hold = decision
+    hold, limit = decision.hold, max_wait_ends_at(decision.finding.case)
     if hold is None or hold.code is HoldCode.BUSY:
-        return Answer(True)
+        return Answer(True, max_wait_ends_at=limit if hold else None)
     if hold.code is HoldCode.LEDGER:
         return None
-    if not _is_worth_waiting_out(hold, question, finding):
+    if not _is_worth_waiting_out(hold, question, decision):
         return Answer(False, hold.words)
-    too_old_at = stopped_at(finding) + finding.case.lookback
-    return Answer(True, hold.words, hold.until or hold.deadline or too_old_at)
+    ends = filter(None, (hold.until, hold.deadline))
+    unknown_end = decision.finding.due_at + decision.finding.case.lookback
+    return Answer(True, hold.words, min(ends, default=unknown_end), limit)
 
 
-def _is_worth_waiting_out(hold: Hold, question: Question, finding: Finding) -> bool:
+def _is_worth_waiting_out(hold: Hold, question: Question, decision: Decision) -> bool:
+    case = decision.finding.case
+    if hold.code is HoldCode.PAUSED and decision.intent.name is ActionName.PROBE:
+        # Without its probe, there is no sign that waiting would help.
+        return bool((known := probing(case)) and known.met_outage)
     if hold.code is HoldCode.PAUSED:
         # A resend is given up after `lookback`. Nothing would end the wait of a blocked send.
         return question.run_id is not None
     if hold.code is HoldCode.MAX_ACTIONS:
-        return finding.case.settings.policy.max_actions > 0
+        return case.settings.policy.max_actions > 0
     return hold.lifts is not Lifts.NOT_BY_ITSELF
 
 

@@ -16,6 +16,7 @@ class ActionName(StrEnum):
     TERMINATE = "terminate"
     RESEND = "resend"
     NUDGE = "nudge"
+    PROBE = "probe"
 
 
 class Via(StrEnum):
@@ -32,6 +33,14 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
+class Verdict(StrEnum):
+    """What a probe found, beside the failure of the job that it was sent for."""
+
+    WORKS = "works"
+    FAILS_ALIKE = "fails_alike"
+    FAILS_OTHERWISE = "fails_otherwise"
+
+
 class Result(NamedTuple):
     """How an action went. The fields are those of `Action`."""
 
@@ -41,6 +50,7 @@ class Result(NamedTuple):
     new_run_id: str | None = None
     new_run_status: str | None = None
     new_run_result: str | None = None
+    verdict: Verdict | None = None
 
 
 class Action(NamedTuple):
@@ -60,6 +70,10 @@ class Action(NamedTuple):
     owes_resend: bool = False
     attempts_used: int = 0
     """For a resend: how many attempts the chain has used, this one included if it counts."""
+    is_early: bool = False
+    """It is the cancel or the resend that `budgets.early` allows a job."""
+    trouble: str | None = None
+    """For a probe: names the model, the key and the error that it answers for."""
     seconds_so_far: float = 0.0
     calls_so_far: int = 0
     """What the run's chain had used, up to this action."""
@@ -81,6 +95,7 @@ class Action(NamedTuple):
     new_run_id: str | None = None
     new_run_status: str | None = None
     new_run_result: str | None = None
+    verdict: Verdict | None = None
     stopped_by: str | None = None
     """Why we cancelled the resent run ourselves: `shutdown` or `max_duration`."""
     closed_at: float | None = None
@@ -91,7 +106,9 @@ class Action(NamedTuple):
     @property
     def progress(self) -> int:
         """1 once it has an outcome, and 2 once its resent run has ended."""
-        return 0 if self.under_way else 2 if self.new_run_status else 1
+        if self.open and self.new_run_id is None:
+            return 0
+        return 2 if self.new_run_status else 1
 
     @property
     def open(self) -> bool:
@@ -99,8 +116,8 @@ class Action(NamedTuple):
 
     @property
     def under_way(self) -> bool:
-        """Still changing the run that it is about. A resend that has started no longer is."""
-        return self.open and self.new_run_id is None
+        """Still changing its run. A resend that has started no longer is, and a probe never is."""
+        return self.progress == 0 and self.name is not ActionName.PROBE
 
 
 class ActionLog:
@@ -113,6 +130,7 @@ class ActionLog:
         self.open = [action for action in self.actions if action.open]
         self._by_run: defaultdict[str, list[Action]] = defaultdict(list)
         self._resends: dict[str, Action] = {}
+        self.probes = [action for action in self.actions if action.name is ActionName.PROBE]
         for action in self.actions:
             self._by_run[action.run_id].append(action)
             if action.new_run_id:
@@ -146,10 +164,25 @@ class ActionLog:
         began = None
         for link in reversed(self.chain(run_id)):
             resend = self.resend_behind(link)
-            if resend is None or resend.attempts_used != self.attempts_used(resend.run_id):
+            if resend is None or not self.is_outage_try(resend):
                 break
             began = resend.due_at
         return began
+
+    def is_outage_try(self, resend: Action) -> bool:
+        return resend.attempts_used == self.attempts_used(resend.run_id) and not resend.is_early
+
+    def was_cancelled_early(self, run_id: str) -> bool:
+        cancel = self.done(run_id, ActionName.CANCEL)
+        return cancel is not None and cancel.is_early
+
+    def seconds_kept_before(self, run_id: str) -> float:
+        """For how long the earlier runs of its chain waited, between an ending and its resend."""
+        seconds = 0.0
+        for resend in filter(None, map(self.resend_behind, self.chain(run_id))):
+            cancel = self.done(resend.run_id, ActionName.CANCEL)
+            seconds += resend.started_at - (cancel.started_at if cancel else resend.due_at)
+        return seconds
 
     def chain(self, run_id: str) -> list[str]:
         """The runs that resends link to this one, oldest first."""

@@ -148,6 +148,8 @@ class Attachment(NamedTuple):
     given_up: GivenUp | None = None
     checkpoint_at: float | None = None
     """When its latest run last saved one. The first attach file does not say."""
+    probe_group: str | None = None
+    """The same for all jobs of one model and key. None if its program cannot send a probe."""
     presence: Presence = Presence.UNKNOWN
     process: Process | None = None
     """None where it cannot be seen from here."""
@@ -157,7 +159,10 @@ class Attachment(NamedTuple):
     """Grows with all that the run does, including what the store does not show."""
     active_at: float = 0.0
     in_flight: tuple[InFlight, ...] = ()
-    """Always empty for the first attach file, which cannot tell."""
+    reports_work: bool = False
+    """False for the first attach file, which cannot tell what is in flight."""
+    is_connected: bool = False
+    """The run's stream to the service is known to be open, so the SDK is not reconnecting."""
     late_results: tuple[LateResult, ...] = ()
     silent_since: float = 0.0
     """When this process first had no answer from it."""

@@ -56,7 +56,9 @@ def work_budget(work: InFlight, budgets: Budgets) -> Budget:
     return call_budget(Call("", name, work.since, 0, mcp_tool=own_name), budgets)
 
 
-def run_budget(run: Run, owner: Owner, shells: Shells, budgets: Budgets) -> Budget | None:
+def run_budget(
+    run: Run, owner: Owner, shells: Shells, budgets: Budgets, own_work: Sequence[InFlight]
+) -> Budget | None:
     """None for a run that may be silent for ever: it has ended, or waits for its first prompt."""
     orphaned = Budget(budgets.orphaned, "orphaned", "its program is gone")
     if not run.active:
@@ -64,10 +66,12 @@ def run_budget(run: Run, owner: Owner, shells: Shells, budgets: Budgets) -> Budg
     if run.status is Status.QUEUED:
         return orphaned if owner is Owner.GONE else None
     if run.trace.last_output_at is None and not run.trace.last_is_unreadable:
-        budget = Budget(budgets.first_output, "first_output", "the model has not answered yet")
+        waits = [Budget(budgets.first_output, "first_output", "the model has not answered yet")]
     else:
-        # Things overlap, and the run may be waiting for the slowest.
-        budget = max(_waits(run, shells, budgets), key=lambda each: each.seconds)
+        waits = [*_waits(run, shells, budgets)]
+    waits += [work_budget(work, budgets) for work in own_work]
+    # Things overlap, and the run may be waiting for the slowest.
+    budget = max(waits, key=lambda each: each.seconds)
     return orphaned if owner is Owner.GONE and orphaned.seconds < budget.seconds else budget
 
 

@@ -49,7 +49,7 @@ class OwnProgram(_Driver):
 
     def way_to(self, step: ActionName) -> Via | None:
         match step:
-            case ActionName.CANCEL | ActionName.RESEND | ActionName.NUDGE:
+            case ActionName.CANCEL | ActionName.RESEND | ActionName.NUDGE | ActionName.PROBE:
                 return Via.PROGRAM
             case ActionName.TERMINATE:
                 return Via.BRIDGE
@@ -72,7 +72,7 @@ class ResumingProgram(_Driver):
                 return Via.PROGRAM
             case ActionName.RESEND | ActionName.TERMINATE:
                 return Via.BRIDGE
-            case ActionName.NUDGE:
+            case ActionName.NUDGE | ActionName.PROBE:
                 return None
             case _:
                 assert_never(step)
@@ -86,7 +86,7 @@ class OurBridge(_Driver):
         match step:
             case ActionName.CANCEL | ActionName.RESEND | ActionName.TERMINATE:
                 return Via.BRIDGE
-            case ActionName.NUDGE:
+            case ActionName.NUDGE | ActionName.PROBE:
                 return None
             case _:
                 assert_never(step)
@@ -98,7 +98,7 @@ class Nobody(_Driver):
 
     def way_to(self, step: ActionName) -> Via | None:
         match step:
-            case ActionName.CANCEL | ActionName.RESEND | ActionName.NUDGE:
+            case ActionName.CANCEL | ActionName.RESEND | ActionName.NUDGE | ActionName.PROBE:
                 return None
             case ActionName.TERMINATE:
                 return Via.BRIDGE

@@ -1,5 +1,6 @@
 """Which of the SDK's errors a resend helps."""
 
+import re
 from enum import StrEnum
 
 from watchdogd.core.settings import Errors
@@ -9,7 +10,13 @@ class ErrorClass(StrEnum):
     TRANSIENT = "transient"
     ONCE = "once"
     PERMANENT = "permanent"
+    BROKEN_AGENT = "broken_agent"
+    """It ends every later turn of that agent too."""
     UNKNOWN = "unknown"
+
+    @property
+    def may_pass(self) -> bool:
+        return self not in (ErrorClass.PERMANENT, ErrorClass.BROKEN_AGENT)
 
 
 # The first match wins, and the order matters: "[unauthenticated] Invalid API key" is permanent.
@@ -48,16 +55,19 @@ MARKERS = {
         "temporar", "try again in", "try again later", "try again shortly",
     ),
 }  # fmt: skip
+# The guards are frozen, and lack these. They are matched before the table above.
+_LATER_MARKERS = {
+    "broken_agent": ("blob not found", "conversation too long", "conversation_too_long"),
+    "transient": ("writableiterable is closed",),
+}
 
 
 def _group(error: str | None, own: Errors) -> str:
     """The user's own phrases come first, so that they can overrule ours."""
     text = (error or "").lower()
-    for group, markers in (("permanent", own.permanent), ("transient", own.transient)):
-        if any(marker in text for marker in markers):
-            return group
-    matches = (group for group, markers in MARKERS.items() if any(m in text for m in markers))
-    return next(matches, "unknown")
+    users = {"permanent": own.permanent, "transient": own.transient}
+    groups = (*users.items(), *_LATER_MARKERS.items(), *MARKERS.items())
+    return next((group for group, markers in groups if any(m in text for m in markers)), "unknown")
 
 
 def classify(error: str | None, own: Errors) -> ErrorClass:
@@ -67,6 +77,20 @@ def classify(error: str | None, own: Errors) -> ErrorClass:
 
 def is_capacity(error: str | None, own: Errors) -> bool:
     return _group(error, own) == "capacity"
+
+
+def gist(error: str) -> str:
+    """Without the code prefix that comes and goes, and the sizes and ids that differ."""
+    return re.sub(r"[\da-f-]*\d[\da-f-]*", "#", re.sub(r"^\[\w+\] +(?=\S)", "", error.lower()))
+
+
+def likeness(error: str, own: Errors) -> str:
+    """Equal for two errors that may have one cause.
+
+    A broken network has many messages, and has others for a probe, which the SDK does not retry.
+    """
+    group = _group(error, own)
+    return group if group in ("transient", "capacity") else gist(error)
 
 
 def attempts_allowed(error_class: ErrorClass, attempts: int) -> int:

@@ -5,7 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Via
-from watchdogd.core.facts.attachment import Attachment, GivenUp, Presence
+from watchdogd.core.facts.attachment import Attachment, GivenUp, InFlight, Presence, WorkKind
+from watchdogd.core.facts.gaps import Gap, seconds_lost
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Evidence, Owner, Program, Sighting
 from watchdogd.core.facts.shells import Shells, unseen
@@ -23,6 +24,8 @@ class Kind(StrEnum):
     LOOPING_RUN = "looping_run"
     RUNAWAY_RUN = "runaway_run"
     FAILED_RUN = "failed_run"
+    QUIET_RUN = "quiet_run"
+    SLOW_HOOK = "slow_hook"
     LOST_CALL = "lost_call"
     LINGERING_OWNER = "lingering_owner"
     OUTAGE = "outage"
@@ -62,6 +65,9 @@ class Case(NamedTuple):
     """The record of the run, or of an earlier one that our own resends link to it."""
     resumer: Attachment | None = None
     """An attached program that has resumed the agent, and is about to send on it."""
+    gaps: tuple[Gap, ...] = ()
+    seen_hook: InFlight | None = None
+    """One that is at work for the run, going by its owner's processes."""
 
     @property
     def own_attachment(self) -> Attachment | None:
@@ -131,15 +137,45 @@ class Case(NamedTuple):
         return self.attachment.recorded.narrowed_by(configured) if self.attachment else configured
 
     @property
+    def stop(self) -> Gap | None:
+        """The gap that has not ended: its owner is stopped."""
+        return next((gap for gap in self.gaps if gap.ended_at is None), None)
+
+    def lost_since(self, moment: float) -> float:
+        """A stop counts once it is over, so that a program that is left stopped is still found."""
+        over = (gap for gap in self.gaps if gap.ended_at is not None)
+        return seconds_lost(over, moment, self.now) if self.gaps else 0.0
+
+    @property
+    def silent_since(self) -> float:
+        """Its last activity, moved on by the time in which it could do nothing."""
+        return self.run.last_activity + self.lost_since(self.run.last_activity)
+
+    @property
     def silence(self) -> float:
-        return max(0.0, self.now - self.run.last_activity)
+        return max(0.0, self.now - self.silent_since)
+
+    @property
+    def own_work(self) -> list[InFlight]:
+        """The hooks and the callbacks of its program that are at work for this run."""
+        resend = self.log.resend_behind(self.run.run_id)
+        return [
+            work
+            for work in (*self.driver.in_flight, *filter(None, [self.seen_hook]))
+            if work.kind in (WorkKind.HOOK, WorkKind.CALLBACK)
+            and not (resend and work.since < resend.started_at)
+        ]
+
+    @property
+    def hook(self) -> InFlight | None:
+        return next((work for work in self.own_work if work.kind is WorkKind.HOOK), None)
 
     @property
     def budget(self) -> Budget | None:
-        shells = self.shells or unseen(self.run)
+        shells, budgets = self.shells or unseen(self.run), self.settings.budgets
         if isinstance(self.driver, ResumingProgram) and self.run.active:
             return Budget(0.0, "orphaned", "its program is gone, and another waits for the agent")
-        return run_budget(self.run, self.evidence.owner, shells, self.settings.budgets)
+        return run_budget(self.run, self.evidence.owner, shells, budgets, self.own_work)
 
     @property
     def used(self) -> tuple[float, int]:
@@ -147,7 +183,8 @@ class Case(NamedTuple):
         run, resend = self.run, self.log.resend_behind(self.run.run_id)
         seconds, calls = (resend.seconds_so_far, resend.calls_so_far) if resend else (0.0, 0)
         until = self.now if run.active and not self.owner_gone else run.last_owner_activity
-        return seconds + max(0.0, until - run.started_at), calls + run.trace.calls
+        worked = until - run.started_at - seconds_lost(self.gaps, run.started_at, until)
+        return seconds + max(0.0, worked), calls + run.trace.calls
 
     def reaches(self, seconds: float) -> float:
         """When its chain will have worked for that long. The run may have begun after `now`."""
@@ -199,6 +236,11 @@ class Finding(NamedTuple):
     @property
     def id(self) -> str:
         return f"{self.kind}:{self.case.run.run_id}"
+
+    @property
+    def is_for_silence(self) -> bool:
+        """Then any activity ends it."""
+        return self.kind in (Kind.STUCK_RUN, Kind.QUIET_RUN)
 
     @property
     def choice(self) -> str:

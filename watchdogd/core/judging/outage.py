@@ -1,21 +1,22 @@
 """The one finding that belongs to no run: everything is failing the same way."""
 
-import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from watchdogd.core.facts.action_log import ActionLog, Verdict
 from watchdogd.core.facts.model import Run
-from watchdogd.core.judging.error_classes import ErrorClass, classify
+from watchdogd.core.judging.error_classes import classify, gist
 from watchdogd.core.settings import Errors
 
-FAILURES = 3
+AGENTS = 3
 
 
 class Outage(NamedTuple):
     runs: tuple[Run, ...]
     """The failed runs, latest first."""
+    is_probed: bool = False
 
     @property
     def error(self) -> str:
@@ -33,12 +34,7 @@ class Outage(NamedTuple):
         return any(run.run_id == failed.run_id for failed in self.runs)
 
 
-def gist(error: str) -> str:
-    """Without the code prefix that comes and goes, and the sizes and ids that differ."""
-    return re.sub(r"[\da-f-]*\d[\da-f-]*", "#", re.sub(r"^\[\w+\] +(?=\S)", "", error.lower()))
-
-
-def _failed_without_output(run: Run) -> bool:
+def failed_without_output(run: Run) -> bool:
     return bool(run.failure) and run.trace.seq is not None and run.trace.last_output_at is None
 
 
@@ -46,32 +42,50 @@ def output_since(moment: float, runs: Sequence[Run]) -> bool:
     return any((run.trace.last_output_at or 0.0) > moment for run in runs)
 
 
-def _streaks(runs: Sequence[Run]) -> Iterator[Outage | None]:
-    """Latest first: each row of runs that failed alike with no output, and None for other runs."""
-    ended = [run for run in runs if run.ended_at is not None and run.trace.seq is not None]
-    ended.sort(key=lambda run: run.ended_at or 0.0, reverse=True)
+class Failures(NamedTuple):
+    runs: Sequence[Run]
+    """All that are in view, failed or not."""
+    errors: Errors
+    log: ActionLog
+    probing: Container[str]
+    """The runs whose program can send a probe, so that there is no need to guess from them."""
 
-    def likeness(run: Run) -> str | None:
-        return gist(run.failure or "") if _failed_without_output(run) else None
+    def outage(self, lookback: float, now: float) -> Outage | None:
+        """The one that is going on."""
+        outage = self._as_outage(next(self._streaks(), []))
+        if not outage or now - outage.last_failure_at > lookback:
+            return None
+        return None if output_since(outage.last_failure_at, self.runs) else outage
 
-    for alike, streak in groupby(ended, likeness):
-        # By id, so that a copy of a store does not count twice.
-        yield None if alike is None else Outage(tuple({run.run_id: run for run in streak}.values()))
+    def in_outages(self) -> frozenset[str]:
+        """The runs of every outage in view, over or not."""
+        outages = filter(None, map(self._as_outage, self._streaks()))
+        return frozenset(run.run_id for outage in outages for run in outage.runs)
 
+    def _streaks(self) -> Iterator[list[Run]]:
+        """Latest first: each row of runs that failed alike with no output, and [] for others."""
+        ended = [run for run in self.runs if run.ended_at is not None and run.trace.seq is not None]
+        ended.sort(key=lambda run: run.ended_at or 0.0, reverse=True)
 
-def _is_outage(streak: Outage, errors: Errors) -> bool:
-    is_permanent = classify(streak.error, errors) is ErrorClass.PERMANENT
-    return len(streak.runs) >= FAILURES and not is_permanent
+        def error_of(run: Run) -> str | None:
+            return gist(run.failure or "") if failed_without_output(run) else None
 
+        for error, streak in groupby(ended, error_of):
+            # By id, so that a copy of a store does not count twice.
+            yield [] if error is None else [*{run.run_id: run for run in streak}.values()]
 
-def find_outage(runs: Sequence[Run], errors: Errors, lookback: float, now: float) -> Outage | None:
-    outage = next(_streaks(runs), None)
-    if not outage or not _is_outage(outage, errors) or now - outage.last_failure_at > lookback:
-        return None
-    return None if output_since(outage.last_failure_at, runs) else outage
-
-
-def failed_in_outages(runs: Sequence[Run], errors: Errors) -> frozenset[str]:
-    """The runs of every outage in view, over or not."""
-    outages = (streak for streak in _streaks(runs) if streak and _is_outage(streak, errors))
-    return frozenset(run.run_id for outage in outages for run in outage.runs)
+    def _as_outage(self, streak: list[Run]) -> Outage | None:
+        """A probe settles it. Without one, three agents must have failed by their own sends."""
+        if not streak or not classify(streak[0].failure, self.errors).may_pass:
+            return None
+        ids = {run.run_id for run in streak}
+        if probes := [each for each in self.log.probes if each.run_id in ids and each.verdict]:
+            if probes[-1].verdict is Verdict.FAILS_ALIKE:
+                return Outage(tuple(streak), is_probed=True)
+            streak = [run for run in streak if (run.ended_at or 0.0) > (probes[-1].closed_at or 0)]
+        agents = {
+            run.agent_id
+            for run in streak
+            if run.run_id not in self.probing and not self.log.resend_behind(run.run_id)
+        }
+        return Outage(tuple(streak)) if len(agents) >= AGENTS else None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from watchdogd.core.deciding.holds import HoldCode
-from watchdogd.core.facts.action_log import Action, ActionLog
+from watchdogd.core.facts.action_log import Action, ActionLog, Verdict
 from watchdogd.core.facts.model import ACTIVE, Status
 from watchdogd.core.judging.findings import Cause, Kind
 from watchdogd.core.judging.judgement import Judgement
@@ -89,7 +89,7 @@ def _new_holds(
     return {
         key: held
         for held in report.actions
-        if held.hold is not HoldCode.BUSY
+        if held.hold not in (HoldCode.BUSY, HoldCode.PROBING)
         and (key := (held.run_id, held.name, held.hold)) not in known.holds_told
     }
 
@@ -116,13 +116,16 @@ def outcomes(
 def _resolution(finding: FindingReport, moment: Moment) -> Resolution | None:
     """How a finding that no longer holds came to an end; None if we cannot tell that it has."""
     if isinstance(finding.subject, OutageReport):
-        return _of_outage(finding.subject, moment.judgement)
+        return _of_outage(finding.subject, moment.judgement, moment.log)
     return _of_run(finding, finding.subject, moment)
 
 
-def _of_outage(outage: OutageReport, judgement: Judgement) -> Resolution | None:
+def _of_outage(outage: OutageReport, judgement: Judgement, log: ActionLog) -> Resolution | None:
     runs = [run for store in judgement.stores for run in store.runs]
-    if output_since(outage.last_failure_at, runs):
+    worked = (probe for probe in log.probes if probe.verdict is Verdict.WORKS)
+    if output_since(outage.last_failure_at, runs) or any(
+        p.run_id in outage.run_ids for p in worked
+    ):
         return Resolution.RECOVERED
     in_view = set(outage.run_ids) & {run.run_id for run in runs}
     if len(in_view) < len(outage.run_ids) and any(store.error for store in judgement.stores):

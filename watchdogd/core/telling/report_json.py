@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from watchdogd.core.deciding.holds import HoldCode
-from watchdogd.core.facts.action_log import ActionName, Outcome, Via
+from watchdogd.core.facts.action_log import ActionName, Outcome, Verdict, Via
 from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.owners import Owner
 from watchdogd.core.judging.error_classes import ErrorClass
@@ -48,6 +48,8 @@ def action_json(action: ActionReport) -> Json:
         names += ["owner_released"]
     if action.name is ActionName.RESEND:
         names += ["attempt", "new_run_id"]
+    if action.name is ActionName.PROBE:
+        names += ["verdict"]
     if action.new_run_status:
         names += ["new_run_status", "new_run_result"]
     cut = {"new_run_result_is_cut": True} if action.result_is_cut else {}
@@ -114,6 +116,7 @@ def _parse_action(stored: Json) -> ActionReport:
         name=ActionName(stored["name"]),
         outcome=Outcome(stored["outcome"]),
         via=Via(stored.get("via", Via.BRIDGE)),
+        verdict=Verdict(stored["verdict"]) if stored.get("verdict") else None,
         hold=stored["hold"] and HoldCode(stored["hold"]),
         until=_time(stored["until"]) if "until" in stored else None,
     )

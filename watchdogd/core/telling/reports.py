@@ -12,6 +12,7 @@ from watchdogd.core.facts.action_log import (
     ActionLog,
     ActionName,
     Outcome,
+    Verdict,
     Via,
 )
 from watchdogd.core.facts.model import Run, Status
@@ -23,7 +24,7 @@ from watchdogd.core.judging.outage import Outage
 from watchdogd.core.judging.rules import advise
 from watchdogd.core.judging.rules.advice import advise_on_outage
 from watchdogd.core.settings import Errors
-from watchdogd.core.text import scrub, span
+from watchdogd.core.text import count, scrub, span
 
 MAX_CALLS_LISTED = 20
 MAX_ACTIONS_LISTED = 20
@@ -81,6 +82,7 @@ class ActionReport(NamedTuple):
     new_run_status: str | None = None
     new_run_result: str | None = None
     via: Via = Via.BRIDGE
+    verdict: Verdict | None = None
 
     @property
     def result_is_cut(self) -> bool:
@@ -227,6 +229,10 @@ def report_outage(outage: Outage, errors: Errors, secrets: Sequence[str]) -> Fin
         classify(outage.error, errors),
     )
     reason = f"The last {len(outage.runs)} runs failed with no output and the same error."
+    if outage.is_probed:
+        reason = (
+            f"{count(len(outage.runs), 'run')} failed with no output, and a probe failed alike."
+        )
     advice = advise_on_outage(outage.error)
     return FindingReport(outage.id, Kind.OUTAGE, None, Level.PROBLEM, subject, reason, advice)
 
@@ -246,6 +252,7 @@ def report_action(action: Action) -> ActionReport:
         new_run_status=action.new_run_status,
         new_run_result=action.new_run_result,
         via=action.via,
+        verdict=action.verdict,
     )
 
 
@@ -275,10 +282,11 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
 def _nothing_to_do(decisions: Sequence[Decision], now: float) -> str | None:
     """In place of advice to do by hand what the policy is doing."""
     for _, intent, hold in decisions:
-        if hold is None or hold.code is HoldCode.BUSY:
-            return f"Nothing to do: watchdogd is about to {intent.name} it."
+        step = "probe the service" if intent.name is ActionName.PROBE else f"{intent.name} it"
+        if hold is None or hold.code in (HoldCode.BUSY, HoldCode.PROBING):
+            return f"Nothing to do: watchdogd is about to {step}."
         if hold.lifts in (Lifts.SHORTLY, Lifts.IN_TIME) and hold.until:
-            return f"Nothing to do: watchdogd will {intent.name} it in {span(hold.until - now)}."
+            return f"Nothing to do: watchdogd will {step} in {span(hold.until - now)}."
         if hold.code is HoldCode.LOOP_UNPROVEN:
             return "Nothing to do: watchdogd will cancel it if the loop goes on."
     return None

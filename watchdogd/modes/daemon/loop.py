@@ -146,8 +146,8 @@ class Daemon:
     def _sweep(self) -> None:
         now, began = time.time(), time.monotonic()
         sweeper, settings = self._sweeper, self._settings
-        if self._clock.has_jumped():
-            sweeper.reader.clock_stepped(now := time.time())
+        if before := self._clock.jumped_from():
+            sweeper.reader.clock_stepped(now := time.time(), before)
             self._timer.repeat(self._poll)
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
         if self._take(Chore.REFRESH):

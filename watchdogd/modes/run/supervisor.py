@@ -83,8 +83,8 @@ class Supervisor:
     def _watch(self) -> int:
         sweeper = self._sweeper
         while self._child.returncode is None:
-            if self._clock.has_jumped():
-                sweeper.reader.clock_stepped(time.time())
+            if before := self._clock.jumped_from():
+                sweeper.reader.clock_stepped(time.time(), before)
             scope = self._scope()._replace(program_rule=self._reason_to_end)
             for decision in sweeper.sweep(scope, time.time()).decisions:
                 if decision.finding.program:

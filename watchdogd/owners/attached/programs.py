@@ -74,7 +74,12 @@ class Programs:
         if isinstance(answer, Presence):
             last = self._last.get(record.file, record)
             since = last.silent_since or time.time()
-            return record._replace(presence=answer, active_at=last.active_at, silent_since=since)
+            return record._replace(
+                presence=answer,
+                active_at=last.active_at,
+                in_flight=last.in_flight,
+                silent_since=since,
+            )
         return _as_answered(record, answer)
 
     def _may_refuse_alive(self) -> bool:
@@ -108,6 +113,8 @@ def _as_answered(record: Attachment, answer: "Message") -> Attachment:
             active_at=float(run["active_at"]),
             checkpoint_at=optional_time(run.get("checkpoint_at")),
             in_flight=tuple(map(_in_flight, run.get("in_flight", ()))),
+            reports_work="in_flight" in run,
+            is_connected=run.get("connected") is True,
             late_results=tuple(
                 LateResult(str(late["name"]), str(late["result"]))
                 for late in run.get("late_results", ())

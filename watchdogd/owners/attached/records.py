@@ -109,5 +109,6 @@ def _attachment(path: str, fields: dict[str, Any]) -> Attachment:
         ticks=_checked(fields.get("ticks"), int, optional=True),
         mark=_checked(fields.get("mark"), str, optional=True),
         given_up=GivenUp(fields["given_up"]) if fields.get("given_up") else None,
+        probe_group=_checked(fields.get("probe_group"), str, optional=True),
         checkpoint_at=optional_time(fields.get("checkpoint_at")),
     )

@@ -1,4 +1,4 @@
-"""Reading what a report needs: the period's events and rows, and no run's events."""
+"""Reading what a report needs: the period's events and rows, and few runs' events."""
 
 import os
 from collections import Counter
@@ -11,7 +11,7 @@ from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.action_log import Outcome
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.trace import Trace
-from watchdogd.core.judging.outage import gist
+from watchdogd.core.judging.error_classes import gist
 from watchdogd.core.telling.reports import CYCLE_FOLLOWS, Announcement
 from watchdogd.core.text import scrub
 from watchdogd.core.tools import STORED
@@ -19,6 +19,7 @@ from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.fleet import source_at
 from watchdogd.stores.source import Source, of_history
+from watchdogd.tools.impatience import GaveUp, given_up
 from watchdogd.tools.report import incidents
 from watchdogd.tools.report.incidents import Incident, Setback, Work
 from watchdogd.tools.report.undone import Undone, undone_work
@@ -39,6 +40,7 @@ class Report(NamedTuple):
     tools: list[tuple[str, int]]
     errors: list[tuple[str, int]]
     """With `tools`: those that were in more than one piece of work, the commonest first."""
+    given_up: list[GaveUp]
     unreadable: dict[str, str]
 
 
@@ -92,7 +94,9 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
     ]
     stores.read(since, until, events)
     runs = [run for _, run in stores.in_period.values()]
-    setbacks = [*incidents.setbacks_in(events)]
+    told_of = {event.finding.run.run_id for event in events if event.finding.run}
+    log = ledger.actions.about({*told_of, *stores.unfinished, *stores.in_period})
+    setbacks = [*incidents.setbacks_in(events, log)]
     setbacks += [
         incidents.failure_of(run, scrub(run.failure or "no message", settings.secrets))
         for run in runs
@@ -104,8 +108,6 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
         for each in setbacks
         if each.finding and each.finding.run
     }
-    told_of = {event.finding.run.run_id for event in events if event.finding.run}
-    log = ledger.actions.about({*told_of, *stores.unfinished, *stores.in_period})
     works = incidents.works_of(
         setbacks, lambda run_id: stores.turns_from(run_id, store_of.get(run_id)), log, now
     )
@@ -124,6 +126,7 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
             {tool for each in work.setbacks for tool in _tools_in(each)} for work in works
         ),
         errors=_recurring_errors(works),
+        given_up=given_up(stores.in_period.values(), log, now),
         unreadable=stores.errors,
     )
 

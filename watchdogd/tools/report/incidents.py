@@ -8,8 +8,8 @@ from typing import NamedTuple
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Outcome
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.error_classes import gist
 from watchdogd.core.judging.findings import Kind
-from watchdogd.core.judging.outage import gist
 from watchdogd.core.telling.reports import Announcement, Change, FindingReport, Resolution
 
 
@@ -34,6 +34,7 @@ class Ending(StrEnum):
 
 _TROUBLES = {
     Kind.STUCK_RUN: Trouble.HANG,
+    Kind.QUIET_RUN: Trouble.HANG,
     Kind.LOOPING_RUN: Trouble.LOOP,
     Kind.RETRY_LOOP: Trouble.LOOP,
     Kind.RUNAWAY_RUN: Trouble.RUNAWAY,
@@ -102,7 +103,7 @@ class Incident(NamedTuple):
         return sum(run.tokens for work in self.works for run in work.runs)
 
 
-def setbacks_in(events: Sequence[Announcement]) -> Iterator[Setback]:
+def setbacks_in(events: Sequence[Announcement], log: ActionLog) -> Iterator[Setback]:
     """Failures are taken from the stores, which have them whether or not a daemon was there."""
     recovered: dict[str, float] = {}
     for event in reversed(events):
@@ -112,7 +113,7 @@ def setbacks_in(events: Sequence[Announcement]) -> Iterator[Setback]:
         elif (
             event.change is Change.FOUND
             and run
-            and finding.is_problem
+            and (finding.is_problem or log.was_cancelled_early(run.run_id))
             and finding.kind in _TROUBLES
         ):
             trouble = Trouble.CRASH if run.owner is Owner.GONE else _TROUBLES[finding.kind]
@@ -167,7 +168,9 @@ def _what_followed(first: str, runs: Sequence[Run], log: ActionLog) -> Iterator[
     for run_id in [run.run_id for run in runs] or [first]:
         for action in log.on(run_id):
             who = "A person" if action.by_hand else "watchdogd"
-            if action.outcome is Outcome.DONE:
+            if action.verdict:
+                yield Moment(action.started_at, "watchdogd sent a probe.", action.reason)
+            elif action.outcome is Outcome.DONE:
                 yield Moment(action.started_at, f"{who} {past[action.name]}.")
             elif action.outcome is Outcome.FAILED:
                 yield Moment(action.started_at, f"The {action.name} failed.", action.reason)

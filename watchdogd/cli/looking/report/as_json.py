@@ -7,6 +7,7 @@ from watchdogd.core.facts.model import Run
 from watchdogd.core.telling.report_json import VERSION, Json
 from watchdogd.core.telling.reports import name_of
 from watchdogd.core.text import iso
+from watchdogd.tools.impatience import impatience_json
 from watchdogd.tools.report.gather import Report
 from watchdogd.tools.report.incidents import Incident, Work
 
@@ -63,5 +64,6 @@ def report_json(report: Report, secrets: Sequence[str]) -> Json:
         },
         "recurring_tools": [{"name": name, "times": times} for name, times in report.tools],
         "recurring_errors": [{"error": error, "times": times} for error, times in report.errors],
+        "gives_up_first": impatience_json(report.given_up),
         "unreadable_stores": [{"path": path, "error": e} for path, e in report.unreadable.items()],
     }

@@ -79,6 +79,10 @@ def write(report: Json, out: Writer) -> None:
     for incident in report["incidents"]:
         _incident(incident, out)
 
+    if impatience := report["gives_up_first"]:
+        out.section("Runs that their program gave up")
+        out.item(impatience["advice"])
+
     totals = report["totals"]
     out.section("Totals")
     out.item(f"Runs: {_counted(totals['runs'])}")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from watchdogd.core.deciding.gate import looping, pacing, resending, safety
+from watchdogd.core.deciding.gate import looping, pacing, patience, probing, resending, safety
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
 from watchdogd.core.facts.action_log import Action, ActionName, Via
-from watchdogd.core.judging.findings import Finding
+from watchdogd.core.judging.findings import Finding, Kind
 
 
 class Decision(NamedTuple):
@@ -26,14 +26,28 @@ def gate(
         return [Decision(finding, intents[0], under_way)]
     held: list[Decision] = []
     for intent in intents:
-        hold = next(_holds(intent, finding, facts, situation), None)
+        before = held[-1] if held else None
+        if before and before.intent.name is ActionName.PROBE:
+            hold = before.hold
+        else:
+            hold = _first_hold(intent, finding, facts, situation)
         # A resend needs the cancel before it, but no step needs a terminate or a nudge.
-        if hold is None and held and held[-1].intent.name is ActionName.CANCEL:
-            hold = held[-1].hold
+        if hold is None and before and before.intent.name is ActionName.CANCEL:
+            hold = before.hold
         if hold is None:
             return [Decision(finding, intent, None)]
         held.append(Decision(finding, intent, hold))
     return held
+
+
+def _first_hold(
+    intent: Action, finding: Finding, facts: Facts, situation: Situation
+) -> Hold | None:
+    holds = _holds(intent, finding, facts, situation)
+    is_awaited = intent.via is Via.PROGRAM and intent.name in (ActionName.PROBE, ActionName.RESEND)
+    if is_awaited and facts.request is None:
+        return patience.within_limits(holds, finding, situation)
+    return next(holds, None)
 
 
 def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
@@ -55,6 +69,13 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
         yield from resending.holds(finding, facts, situation)
     if step is ActionName.CANCEL and facts.request and facts.request.step is ActionName.RESEND:
         yield from resending.before_cancel(finding.case, facts.request)
+    if step is ActionName.CANCEL and unattended and finding.kind is Kind.QUIET_RUN:
+        # The run may be well, so it is cancelled only if its resend can follow at once.
+        yield from resending.holds(finding, facts, situation)
+        yield from pacing.during_outage(finding.case, situation)
+    if step is ActionName.PROBE:
+        yield from _probe_holds(finding, facts, situation)
+        return
     if step is ActionName.NUDGE:
         yield from looping.nudge(finding, unattended)
     if unattended:
@@ -71,4 +92,18 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
         yield from pacing.waits_between_tries(step, finding, situation)
         yield from pacing.cap(step, finding, facts, situation)
     yield from pacing.other_actions(intent, finding, situation)
+    yield from pacing.able_to_act(step, situation)
+
+
+def _probe_holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
+    """A probe is of use only to a run that could be resent."""
+    step = ActionName.PROBE
+    yield from resending.lasting(finding, facts, situation)
+    yield from pacing.paused(finding, situation)
+    yield from safety.program_answers(step, finding)
+    yield from probing.holds(finding.case, situation)
+    yield from pacing.once_per_scan(step, finding, situation)
+    yield from pacing.waits_between_tries(step, finding, situation)
+    if not finding.case.driver.keeps_ending_back:
+        yield Hold(HoldCode.BUSY, "Its program has yet to see the run end.")
     yield from pacing.able_to_act(step, situation)

@@ -33,7 +33,8 @@ def holds(case: Case, request: Request | None) -> Iterator[Hold]:
     def deadline(work: InFlight) -> float:
         if work.is_out_of_sight:
             return 0.0
-        budget_ends_at = work.since + work_budget(work, case.settings.budgets).seconds
+        began_at = work.since + case.lost_since(work.since)
+        budget_ends_at = began_at + work_budget(work, case.settings.budgets).seconds
         return max(budget_ends_at, case.run.ended_at + WINDS_UP_IN if case.run.ended_at else 0.0)
 
     work = min(blocking, key=deadline)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.action_log import ActionLog
 from watchdogd.core.facts.pauses import Pause
+from watchdogd.core.judging.outage import Outage
 
 
 class Facts(NamedTuple):
@@ -37,8 +38,9 @@ class Situation(NamedTuple):
     only_some_workspaces: bool = False
     pauses: Sequence[Pause] = ()
     clock_stepped_at: float = 0.0
-    outage: bool = False
+    outage: Outage | None = None
     failed_in_outages: frozenset[str] = frozenset()
+    probe_deadline: float = 0.0
     api_key_files: Container[str | None] = frozenset()
     """The values of `resend.api_key_file` for which there is a key."""
     stopping: bool = False

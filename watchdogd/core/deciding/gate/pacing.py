@@ -6,12 +6,14 @@ from watchdogd.core.deciding.backoff import backoff, capacity_backoff
 from watchdogd.core.deciding.gate import resending
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.deciding.outages import is_outage_try, wait_after
 from watchdogd.core.deciding.plan import BATCHED, wants_resend
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Via
 from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.pauses import pause_on
 from watchdogd.core.judging.error_classes import is_capacity
-from watchdogd.core.judging.findings import Finding, Kind
+from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.probes import can_probe, probing
 from watchdogd.core.text import MINUTE, span
 
 CAP_WINDOW = 10 * MINUTE
@@ -55,42 +57,60 @@ def once_per_scan(step: ActionName, finding: Finding, situation: Situation) -> I
 
 def waits_between_tries(step: ActionName, finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
-    now, run_id, resend = case.now, case.run.run_id, case.settings.resend
-    if tries := case.log.on(run_id, step):
+    # A probe that gave its verdict is no failed try, and the next one has a wait of its own.
+    if tries := [each for each in case.log.on(case.run.run_id, step) if not each.verdict]:
         last = tries[-1]
         first_wait = 5.0 if last.outcome is Outcome.FAILED else 0.25
         wait = min(first_wait * 2.0 ** min(len(tries) - 1, 16), CAP_WINDOW)
-        if last.closed_at is not None and now < last.closed_at + wait:
+        if last.closed_at is not None and case.now < last.closed_at + wait:
             reason = f"The next try comes {span(wait)} after the last. {last.reason}"
             yield Hold(HoldCode.BACKOFF, reason, last.closed_at + wait)
-    if step is not ActionName.RESEND:
-        return
+    if step is ActionName.RESEND:
+        yield from _backoff(case)
+        yield from during_outage(case, situation)
 
-    attempt = case.log.attempts_used(run_id) + 1
-    at_capacity = is_capacity(case.run.failure, case.settings.errors)
-    wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run_id)
+
+def _backoff(case: Case) -> Iterator[Hold]:
+    run, resend, known = case.run, case.settings.resend, probing(case)
+    attempt = case.log.attempts_used(run.run_id) + 1
     # A run that stuck for the first time has waited out its whole budget already.
-    waited = attempt == 1 and case.run.status is not Status.ERROR
-    if not waited and now < (until := case.run.last_activity + wait):
+    is_first_hang = attempt == 1 and run.status is not Status.ERROR
+    if is_first_hang or case.log.was_cancelled_early(run.run_id) or (known and known.met_outage):
+        return
+    at_capacity = is_capacity(run.failure, case.settings.errors)
+    wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run.run_id)
+    if case.now < (until := run.last_activity + wait):
         yield Hold(HoldCode.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
-    if situation.outage:
-        resends = (a for a in situation.log.actions if a.name is ActionName.RESEND)
-        tried = [action.started_at for action in resends if action.committed or action.open]
-        if tried and now < max(tried) + resend.cooldown:
-            reason = f"During an outage one resend is tried every {span(resend.cooldown)}."
-            yield Hold(HoldCode.OUTAGE, reason, max(tried) + resend.cooldown)
+
+
+def during_outage(case: Case, situation: Situation) -> Iterator[Hold]:
+    """Where there can be no probe. Only a try that uses no attempt can be made soon."""
+    if not situation.outage or can_probe(case):
+        return
+    resends = (a for a in situation.log.actions if a.name is ActionName.RESEND)
+    tried = [action for action in resends if action.committed or action.open]
+    wait = case.settings.resend.cooldown
+    if is_outage_try(case, situation.outage):
+        tests = [each for each in tried if each.run_id in situation.failed_in_outages]
+        wait = wait_after(max(1, sum(map(situation.log.is_outage_try, tests))), case)
+    if tried and case.now < (until := max(each.started_at for each in tried) + wait):
+        reason = f"During an outage the next resend comes {span(wait)} after the last."
+        yield Hold(HoldCode.OUTAGE, reason, until)
 
 
 def cap(step: ActionName, finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
     """A run is begun on only if the cap has room to finish it, and those begun on before."""
     case, log, limit = finding.case, situation.log, finding.case.settings.policy.max_actions
     taken = (a for a in log.actions if a.open or a.outcome is Outcome.DONE)
-    recent = [a.started_at for a in taken if a.started_at > case.now - CAP_WINDOW]
+    counted = (action.started_at for action in taken if action.name is not ActionName.PROBE)
+    recent = [at for at in counted if at > case.now - CAP_WINDOW]
     needed = 1
     if finding.kind is not Kind.INTERRUPTED_RUN:
         being_cancelled = {a.run_id for a in log.open if a.owes_resend and a.under_way}
-        # Under a cap too small for one whole run, each step must still get its turn.
-        whole_run = max(1, min(_steps_to_finish(step, finding, facts, situation), limit))
+        whole_run = _steps_to_finish(step, finding, facts, situation)
+        if finding.kind is not Kind.QUIET_RUN:
+            # Under a cap too small for one whole run, each step must still get its turn.
+            whole_run = max(1, min(whole_run, limit))
         needed = len(situation.resends_waiting | being_cancelled) + whole_run
     if len(recent) + needed > limit:
         reason = f"policy.max_actions allows {limit} in {span(CAP_WINDOW)}"

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from watchdogd.core import tools
-from watchdogd.core.deciding.gate import in_flight
+from watchdogd.core.deciding.gate import in_flight, patience
 from watchdogd.core.deciding.gate.inputs import Facts, Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
-from watchdogd.core.deciding.plan import Request, is_outage_try
-from watchdogd.core.facts.action_log import ActionName, Outcome
+from watchdogd.core.deciding.outages import attempts_spent, awaits_probe, is_outage_try
+from watchdogd.core.deciding.plan import Request
+from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.attachment import GivenUp, State
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
-from watchdogd.core.judging.error_classes import ErrorClass, attempts_allowed
-from watchdogd.core.judging.findings import Case, Finding
+from watchdogd.core.judging.error_classes import attempts_allowed
+from watchdogd.core.judging.findings import Case, Finding, Kind
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
 
@@ -117,54 +118,29 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     if case.settings.policy.runaway == "cancel" and (reason_to_stop := past_ceiling(case)):
         yield Hold(HoldCode.CEILING, reason_to_stop)
-    if case.driver.works_from_inside and case.error_class is not ErrorClass.PERMANENT:
-        met_outage = case.run.run_id in situation.failed_in_outages
-        if met_outage or is_outage_try(case, situation.outage):
-            yield from _through_outage(finding, situation)
-            return
-    if case.now - stopped_at(finding) > case.lookback:
-        reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
-        yield Hold(HoldCode.TOO_OLD, reason)
-    limit = case.settings.resend.attempts
-    if case.run.status is Status.ERROR:
-        error_class = case.error_class
-        if error_class in (ErrorClass.PERMANENT, ErrorClass.UNKNOWN):
-            yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
-        limit = attempts_allowed(error_class, limit)
-    yield from _attempts(case, limit)
+    if case.now > (limit := patience.too_old(finding, situation)).at:
+        yield limit.hold
+    yield from _tries_left(finding, situation)
     if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
         reason = "Its program has had the run's ending, and may have done the work another way."
         yield Hold(HoldCode.PASSED_ON, reason)
 
 
-def stopped_at(finding: Finding) -> float:
-    """When the job last had anything at work, or its budget ran out."""
-    case, record = finding.case, finding.case.driver.record
-    if in_flight.in_the_way(case):
-        return case.now
-    return max(finding.due_at, record.active_at if record else 0.0)
-
-
-def _through_outage(finding: Finding, situation: Situation) -> Iterator[Hold]:
-    """An attached run waits it out, and then gets one resend even if it had used up the others."""
+def _tries_left(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
-    resend, run_id = case.settings.resend, case.run.run_id
-    if resend.attempts == 0:
-        yield from _attempts(case, 0)
-    if not situation.outage:
-        yield from _attempts(case, resend.attempts + 1)
-    elif case.now > (case.log.outage_met_at(run_id) or finding.due_at) + resend.outage_wait:
-        reason = f"The outage has outlasted resend.outage_wait, {span(resend.outage_wait)}."
-        yield Hold(HoldCode.TOO_OLD, reason)
-
-
-def _attempts(case: Case, limit: int) -> Iterator[Hold]:
-    used = case.log.attempts_used(case.run.run_id)
-    if case.driver.works_from_inside:
-        # Its program waits meanwhile, so a send that keeps failing cannot be tried for ever.
-        tries = case.log.on(case.run.run_id, ActionName.RESEND)
-        used += sum(action.outcome is Outcome.FAILED for action in tries)
-    if used >= limit:
+    limit = case.settings.resend.attempts
+    is_early = finding.kind is Kind.QUIET_RUN or case.log.was_cancelled_early(case.run.run_id)
+    if limit and (is_early or awaits_probe(case) or is_outage_try(case, situation.outage)):
+        # It uses no attempt. But a resend that cannot even start is not tried for ever.
+        limit += case.log.attempts_used(case.run.run_id)
+    elif limit and patience.met_outage(case, situation):
+        limit += 1
+    elif case.run.status is Status.ERROR:
+        error_class = case.error_class
+        if not attempts_allowed(error_class, 1):
+            yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
+        limit = attempts_allowed(error_class, limit)
+    if (used := attempts_spent(case)) >= limit:
         reason = f"It has had {count(used, 'resend')}, and the limit for it is {limit}."
         yield Hold(HoldCode.ATTEMPTS, reason)
 

@@ -47,6 +47,8 @@ def stopped(finding: Finding) -> Iterator[Hold]:
         if process.stopped:
             reason = f"Process {process.pid} is stopped, as in a debugger; continue it."
             yield Hold(HoldCode.OWNER_STOPPED, reason)
+    if finding.case.stop:
+        yield Hold(HoldCode.OWNER_STOPPED, "Its program is stopped, as in a debugger; continue it.")
 
 
 def terminate(finding: Finding) -> Iterator[Hold]:

@@ -1,7 +1,17 @@
 """The rules. They only nominate; the gate decides. Each has its levels and its advice beside it."""
 
 from watchdogd.core.judging.findings import Case, Finding
-from watchdogd.core.judging.rules import calls, cancelled, failed, lingering, loops, runaway, stuck
+from watchdogd.core.judging.rules import (
+    calls,
+    cancelled,
+    failed,
+    lingering,
+    loops,
+    quiet,
+    runaway,
+    slow_hook,
+    stuck,
+)
 
 RULES = {
     rule.kind: rule
@@ -13,6 +23,8 @@ RULES = {
         loops.RETRY_LOOP,
         loops.LOOPING,
         failed.FAILED,
+        quiet.QUIET,
+        slow_hook.SLOW_HOOK,
         calls.LOST_CALL,
         lingering.LINGERING,
     )

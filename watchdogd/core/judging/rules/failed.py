@@ -23,6 +23,7 @@ def failed(case: Case) -> Finding | None:
         ErrorClass.TRANSIENT: "an error that usually passes",
         ErrorClass.ONCE: "an error that is worth one more try",
         ErrorClass.PERMANENT: "an error that no resend can help",
+        ErrorClass.BROKEN_AGENT: "an error that will end every later turn of its agent",
         ErrorClass.UNKNOWN: "an error that we do not know" if run.failure else "no message",
     }[case.error_class]
     ended_at = run.ended_at or run.updated_at
@@ -48,6 +49,8 @@ def _next_step(finding: Finding) -> str:
     error_class = finding.case.error_class
     if error_class is ErrorClass.PERMANENT:
         return "Fix that first, then send again."
+    if error_class is ErrorClass.BROKEN_AGENT:
+        return "This agent's history is lost or too long. Go on with a new agent."
     if error_class is ErrorClass.UNKNOWN:
         return "Look at the error before you send again."
     return how_to_resume(finding)

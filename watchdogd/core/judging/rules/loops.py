@@ -18,7 +18,9 @@ UNANSWERED_CALLS = 3
 
 
 def _is_busy(case: Case) -> bool:
-    """One that has fallen silent, or lost its program, is for the rule on stuck runs."""
+    """One that has fallen silent, lost its program or waits for it, is for other rules."""
+    if case.own_work and case.silence > case.settings.budgets.idle:
+        return False
     budget = case.budget
     return budget is not None and case.silence <= budget.seconds and not case.owner_gone
 
@@ -44,10 +46,11 @@ def looping(case: Case) -> Finding | None:
     if repetition.steps < STEPS or repetition.rounds < ROUNDS or not _is_busy(case):
         return None
     budget = loop_budget(case)
-    if repetition.seconds < budget or has_begun_something_new(case.run):
+    seconds = repetition.seconds - case.lost_since(repetition.since)
+    if seconds < budget or has_begun_something_new(case.run):
         return None
     reason = (
-        f"It has done nothing new for {span(repetition.seconds)}, repeating "
+        f"It has done nothing new for {span(seconds)}, repeating "
         f"{count(len(repetition.cycle), 'step')} {count(repetition.rounds, 'time')}."
     )
     return Finding(
@@ -55,7 +58,7 @@ def looping(case: Case) -> Finding | None:
         case,
         reason,
         policy_key="looping" if case.can_be_changed else None,
-        due_at=repetition.since + budget,
+        due_at=repetition.since + case.lost_since(repetition.since) + budget,
         loop_since=repetition.since,
         cycle=repetition.labels,
     )
@@ -65,7 +68,8 @@ def retry_loop(case: Case) -> Finding | None:
     calls, budgets = case.run.trace.unanswered, case.settings.budgets
     if len(calls) < UNANSWERED_CALLS or not _is_busy(case):
         return None
-    age = case.now - calls[0].since
+    began_at = calls[0].since + case.lost_since(calls[0].since)
+    age = case.now - began_at
     budget = max(budgets.no_progress, call_budget(calls[0], budgets).seconds)
     if age <= budget:
         return None
@@ -74,7 +78,7 @@ def retry_loop(case: Case) -> Finding | None:
         case,
         f"{len(calls)} calls were opened in {span(age)}, and none has come back.",
         policy_key="looping" if case.can_be_changed else None,
-        due_at=calls[0].since + budget,
+        due_at=began_at + budget,
         loop_since=calls[0].since,
         cycle=tuple(dict.fromkeys(label(call.name, call.summary) for call in calls)),
     )

@@ -10,7 +10,7 @@ from watchdogd.core.text import short, span
 
 def stuck(case: Case) -> Finding | None:
     run, budget = case.run, case.budget
-    if budget is None or case.silence <= budget.seconds:
+    if budget is None or case.silence <= budget.seconds or case.hook:
         return None
     gone = case.owner_gone
     # Its program may have exited before the SDK could store its cancel.
@@ -36,7 +36,7 @@ def stuck(case: Case) -> Finding | None:
         level,
         cause,
         key,
-        due_at=run.last_activity + budget.seconds,
+        due_at=case.silent_since + budget.seconds,
     )
 
 

@@ -1,0 +1,131 @@
+"""`budgets.early` resends a silent job once, and only if nothing else is at work."""
+
+import pytest
+
+from fixtures.lab import RELEASED
+from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start
+from tests.sdk.attach.test_healthy_waits import BUILDS, waiting_for_approval
+from tests.support import (
+    done,
+    events,
+    hears,
+    hears_action,
+    keyless_daemon,
+    ledger,
+    says,
+    status_of,
+    stays_silent_for,
+)
+
+CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
+
+
+def early_daemon(lab, *settings, idle="20s", action="resend"):
+    settings = ("budgets.early=3s", f"budgets.first_output={idle}", *settings)
+    flags = (word for each in settings for word in ("--set", each))
+    return keyless_daemon(lab, *flags, idle=idle, action=action)
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.parametrize("play", ["stuck-edit", "no-output"])
+def test_a_hang_is_resent_early_with_no_attempt_and_no_warning(lab, sdk, play):
+    watching = early_daemon(lab, idle="10m")
+
+    program = lab.program(play, sdk)
+
+    assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
+    assert ledger(lab)[1].attempts_used == 0 and "budgets." not in watching.err
+    assert hears(watching, "found", "quiet_run")["finding"]["level"] == "notice"
+    [incident] = says(lab, "report", "--json").json["incidents"]
+    assert (incident["kind"], incident["work"][0]["ending"]) == ("hang", "finished")
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_model_that_is_slow_at_every_try_costs_one_resend(lab, sdk):
+    lab.backend.default_play = "silent 8"
+    early_daemon(lab)
+
+    program = lab.program("silent 8", sdk)
+
+    assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
+
+
+def test_after_the_early_resend_a_job_has_its_usual_budget_and_every_attempt(lab):
+    lab.backend.default_play = "stuck-edit"
+    watching = early_daemon(lab, "resend.attempts=1", "budgets.early=1s", idle="6s")
+
+    program = lab.program("stuck-edit")
+
+    assert program.hears("waited") == "cancelled"
+    assert done(lab) == [CANCEL, RESEND, CANCEL, RESEND, CANCEL]
+    assert [len(events(watching, "found", kind)) for kind in ("quiet_run", "stuck_run")] == [1, 2]
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.parametrize("play", ["long-shell 8", "await-build 8", "background-task 8"])
+def test_slow_and_background_work_is_untouched(lab, sdk, play):
+    early_daemon(lab)
+    assert (lab.program(play, sdk).hears("waited"), ledger(lab)) == ("finished", [])
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.parametrize("work", ["a hook", "a custom tool"])
+def test_work_in_flight_is_untouched(lab, sdk, work):
+    early_daemon(lab)
+    program = waiting_for_approval(lab, sdk) if work == "a hook" else start(lab, sdk, **BUILDS)
+    program.hears("run" if work == "a hook" else "building")
+
+    stays_silent_for(lab, program.hears("run"), 8)
+    let_go_on(lab)
+
+    assert (program.hears("waited"), ledger(lab)) == ("finished", [])
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.parametrize("play", ["drop", "ended-turn"])
+def test_it_does_not_apply_while_the_sdk_reconnects_or_once_the_turn_has_ended(lab, sdk, play):
+    watching = early_daemon(lab, idle="10m")
+    program = lab.program(play, sdk).reaches("tool_call", 2)
+
+    stays_silent_for(lab, program.run_id, 12)
+
+    assert (ledger(lab), events(watching, "found"), len(prompts(lab))) == ([], [], 1)
+
+
+@pytest.mark.parametrize("lack", ["a released file", "attach", "a resend policy"])
+def test_it_needs_a_resend_policy_and_an_attach_file_that_reports_its_work(lab, lack):
+    if lack == "a released file":
+        lab.attach(RELEASED / "release2/attach.cjs")
+    elif lack == "attach":
+        del lab.env["NODE_OPTIONS"]
+    watching = early_daemon(lab, idle="10m", action="cancel" if "policy" in lack else "resend")
+    program = lab.hung()
+
+    stays_silent_for(lab, program.run_id, 5)
+
+    assert (ledger(lab), events(watching, "found")) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("setting", "hold"),
+    [("policy.max_actions=1", "max_actions"), ("resend.attempts=0", "attempts")],
+)
+def test_it_cancels_nothing_unless_the_resend_can_follow_at_once(lab, setting, hold):
+    watching = early_daemon(lab, setting, idle="10m")
+    program = lab.hung("paused")
+
+    hears_action(watching, "cancel", hold)
+    lab.backend.woken.set()
+
+    assert (program.hears("waited"), ledger(lab)) == ("finished", [])
+    assert says(lab, "report", "--json").json["incidents"] == []
+
+
+def test_status_says_when_the_early_resend_will_come(lab):
+    early_daemon(lab, "budgets.early=2m", idle="10m")
+    program = lab.hung("silent")
+
+    line = status_of(lab, program.run_id)
+
+    assert (line["waiting_for"], line["next"]["action"]) == ("model", "resend")
+    assert "resend in 1m" in says(lab, "status").out or "resend in 2m" in says(lab, "status").out

@@ -1,0 +1,35 @@
+"""The holds on a probe. One is sent at a time for all the runs that failed alike."""
+
+from collections.abc import Iterator
+
+from watchdogd.core.deciding.gate.inputs import Situation
+from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.deciding.outages import wait_after
+from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.probes import probing
+from watchdogd.core.text import count, span
+
+MAX_PROBES_AT_ONCE = 4
+ANSWER_TAKES = 5.0
+"""After a probe's deadline, for its program to say so."""
+
+
+def holds(case: Case, situation: Situation) -> Iterator[Hold]:
+    """A probe changes no run, so it needs no room under `max_actions`, unless that allows none."""
+    if (known := probing(case)) is None:
+        return
+    if case.settings.policy.max_actions == 0:
+        yield Hold(HoldCode.MAX_ACTIONS, "policy.max_actions allows none.")
+    under_way = [probe for probe in situation.log.probes if probe.open]
+    for probe in (each for each in under_way if each.trouble == known.trouble):
+        deadline = probe.started_at + situation.probe_deadline + ANSWER_TAKES
+        yield Hold(HoldCode.PROBING, "A probe of the service is under way.", deadline=deadline)
+    if known.is_down:
+        # A run that has just failed may be at fault itself, and soon gets a probe of its own.
+        failed = known.failed_in_a_row
+        wait = wait_after(len(failed) if known.is_answered else 1, case)
+        if case.now < (until := (failed[0].closed_at or case.now) + wait):
+            reason = f"{count(len(failed), 'probe')} failed alike; the next waits {span(wait)}."
+            yield Hold(HoldCode.OUTAGE, reason, until)
+    if len(under_way) >= MAX_PROBES_AT_ONCE:
+        yield Hold(HoldCode.BUSY, f"{len(under_way)} other probes are under way.")
