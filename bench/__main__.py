@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from bench import attach, contention, daemon, heap, ledger, loops, on_call, orphans, scan
+from bench import attach, contention, daemon, heap, ledger, loops, on_call, orphans, scan, waits
 from fixtures.lab import Lab
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "attach": attach.attached_program,
     "recover": attach.recovery,
     "heap": heap.heap_of_a_server,
+    "waits": waits.waiting_callers,
     "top": on_call.top_of_many,
     "report": on_call.report_of_a_night,
     "idle": daemon.idle_stores,

@@ -913,9 +913,7 @@ function probeOf(sdk, version) {
   if (!isAtLeast(version, "1.0.31")) return void 0;
   const create = sdk.Agent.create.bind(sdk.Agent);
   return async (caller, seconds, stop) => {
-    const cwd = import_node_fs7.default.mkdtempSync(import_node_path2.default.join(import_node_os2.default.tmpdir(), "watchdogd-probe-"));
-    const removeScratch = () => quietly(() => import_node_fs7.default.rmSync(cwd, { recursive: true, force: true }));
-    process.once("exit", removeScratch);
+    const cwd = newScratchFolder();
     const store = new sdk.JsonlLocalAgentStore(import_node_path2.default.join(cwd, "store"));
     const local = { cwd, store, settingSources: [], enableAgentRetries: false };
     const prompt = new Prompt(create({ ...caller, tools: [], local }));
@@ -925,12 +923,22 @@ function probeOf(sdk, version) {
     const error = await prompt.ended;
     stop.removeEventListener("abort", giveUp);
     clearTimeout(timer);
-    void prompt.closed.then(() => {
-      process.off("exit", removeScratch);
-      removeScratch();
-    });
+    void prompt.closed.then(() => setTimeout(removeScratchFolder, PATIENCE, cwd).unref());
     return error;
   };
+}
+var scratchFolders = /* @__PURE__ */ new Set();
+var removesAtExit = false;
+function newScratchFolder() {
+  if (!removesAtExit) process.on("exit", () => scratchFolders.forEach(removeScratchFolder));
+  removesAtExit = true;
+  const folder = import_node_fs7.default.mkdtempSync(import_node_path2.default.join(import_node_os2.default.tmpdir(), "watchdogd-probe-"));
+  scratchFolders.add(folder);
+  return folder;
+}
+function removeScratchFolder(folder) {
+  scratchFolders.delete(folder);
+  quietly(() => import_node_fs7.default.rmSync(folder, { recursive: true, force: true }));
 }
 var Prompt = class {
   end;

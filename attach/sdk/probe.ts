@@ -26,9 +26,7 @@ export function probeOf(sdk: Sdk, version: string | undefined): Probe | undefine
   const create = sdk.Agent.create.bind(sdk.Agent);
 
   return async (caller, seconds, stop) => {
-    const cwd = fs.mkdtempSync(path.join(os.tmpdir(), "watchdogd-probe-"));
-    const removeScratch = () => quietly(() => fs.rmSync(cwd, { recursive: true, force: true }));
-    process.once("exit", removeScratch);
+    const cwd = newScratchFolder();
     const store = new sdk.JsonlLocalAgentStore(path.join(cwd, "store"));
     const local = { cwd, store, settingSources: [], enableAgentRetries: false };
     const prompt = new Prompt(create({ ...caller, tools: [], local }));
@@ -39,12 +37,26 @@ export function probeOf(sdk: Sdk, version: string | undefined): Probe | undefine
     const error = await prompt.ended;
     stop.removeEventListener("abort", giveUp);
     clearTimeout(timer);
-    void prompt.closed.then(() => {
-      process.off("exit", removeScratch);
-      removeScratch();
-    });
+    // The SDK may write to the store for a moment after it has closed the agent.
+    void prompt.closed.then(() => setTimeout(removeScratchFolder, PATIENCE, cwd).unref());
     return error;
   };
+}
+
+const scratchFolders = new Set<string>();
+let removesAtExit = false;
+
+function newScratchFolder(): string {
+  if (!removesAtExit) process.on("exit", () => scratchFolders.forEach(removeScratchFolder));
+  removesAtExit = true;
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "watchdogd-probe-"));
+  scratchFolders.add(folder);
+  return folder;
+}
+
+function removeScratchFolder(folder: string): void {
+  scratchFolders.delete(folder);
+  quietly(() => fs.rmSync(folder, { recursive: true, force: true }));
 }
 
 /** The model's first word is enough, so that a slow model is not taken for a broken service. */

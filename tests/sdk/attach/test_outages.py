@@ -74,8 +74,8 @@ def test_bad_jobs_in_a_row_are_no_outage_and_wait_only_for_their_tries_and_a_pro
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
-def test_a_probe_has_the_jobs_model_and_nothing_else_of_it_and_leaves_nothing(lab, sdk):
-    lab.backend.default_play = FAILS
+def test_the_probe_has_the_jobs_model_and_nothing_else_of_it_and_leaves_nothing(lab, sdk):
+    lab.backend.default_play, lab.backend.probe_play = FAILS, "describe"
     started = lab.root / "started"
     lab.hook("sessionStart", f"echo $CURSOR_PROJECT_DIR >>{started}", name="home")
     server = {"docs": {"command": "sh", "args": ["-c", f"pwd >>{started}"]}}
@@ -93,7 +93,7 @@ def test_a_probe_has_the_jobs_model_and_nothing_else_of_it_and_leaves_nothing(la
     assert set(started.read_text().split()) == {str(program.workspace)}
     until(
         lambda: not [*lab.root.rglob("*watchdogd-probe*")],
-        lambda: str([*lab.root.rglob("*probe*")]),
+        lambda: str([*lab.root.rglob("*watchdogd-probe*")]),
     )
 
 
@@ -229,6 +229,17 @@ def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_ga
     assert told(program, "notice")[-1] == "watchdogd gave up: the wait would be too long."
     # The waits are none, up to 6 s and at least 9 s, and only their sum is too long.
     assert done(lab).count(("resend", "program")) == 2
+
+
+def test_a_try_that_took_longer_than_max_wait_is_not_repeated_before_a_probe(lab):
+    lab.backend.outage = "protocol-error"
+    keyless_daemon(
+        lab, "--set", "resend.max_wait=5s", "--set", "budgets.first_output=9m", idle="9m"
+    )
+
+    program = lab.program("finish")
+
+    assert (program.hears("waited"), done(lab)) == ("error", [("probe", "program")])
 
 
 def test_max_wait_ends_the_wait_for_a_tool_in_flight(lab):

@@ -1,5 +1,7 @@
 """How a failed attached run goes through an outage: when it is probed, and what it is owed."""
 
+import math
+
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.error_classes import attempts_allowed
@@ -24,13 +26,20 @@ def attempts_spent(case: Case) -> int:
     return used + sum(action.outcome is Outcome.FAILED for action in tries)
 
 
+def has_try_left(case: Case) -> bool:
+    return attempts_spent(case) < attempts_allowed(case.error_class, case.settings.resend.attempts)
+
+
 def awaits_probe(case: Case) -> bool:
     """Whether a probe must say what to do: the service was down, or the run has no try left."""
-    known, attempts = probing(case), case.settings.resend.attempts
-    if known is None or attempts == 0:
+    known, run, resend = probing(case), case.run, case.settings.resend
+    if known is None or resend.attempts == 0:
         return False
-    has_try_left = attempts_spent(case) < attempts_allowed(case.error_class, attempts)
-    return known.is_down or not (known.met_outage or known.is_answered or has_try_left)
+    if known.met_outage or known.is_answered:
+        return known.is_down
+    # In an outage the SDK's own retries would make the next try as slow. A probe has none.
+    is_too_slow = (run.ended_at or 0.0) - run.started_at > (resend.max_wait or math.inf)
+    return is_too_slow or not has_try_left(case)
 
 
 def is_outage_try(case: Case, outage: Outage | None) -> bool:

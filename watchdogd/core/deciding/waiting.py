@@ -6,9 +6,9 @@ from typing import NamedTuple
 from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.gate.patience import max_wait_ends_at
 from watchdogd.core.deciding.holds import Hold, HoldCode, Lifts
+from watchdogd.core.deciding.outages import has_try_left, is_outage_try
 from watchdogd.core.facts.action_log import Action, ActionLog, ActionName, Via
 from watchdogd.core.judging.judgement import Judgement
-from watchdogd.core.judging.probes import probing
 
 
 class Question(NamedTuple):
@@ -58,7 +58,7 @@ def _is_worth_waiting_out(hold: Hold, question: Question, decision: Decision) ->
     case = decision.finding.case
     if hold.code is HoldCode.PAUSED and decision.intent.name is ActionName.PROBE:
         # Without its probe, there is no sign that waiting would help.
-        return bool((known := probing(case)) and known.met_outage)
+        return has_try_left(case) or is_outage_try(case, None)
     if hold.code is HoldCode.PAUSED:
         # A resend is given up after `lookback`. Nothing would end the wait of a blocked send.
         return question.run_id is not None
