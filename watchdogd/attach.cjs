@@ -465,6 +465,19 @@ function storyOf(runId) {
   return ((_a = liveByRun.get(runId)) == null ? void 0 : _a.story) ?? endedByRun.get(runId);
 }
 
+// attach/jobs/lost_time.ts
+var TICK = SECOND;
+var LATE_BY = 2 * SECOND;
+var lastTickAt = Date.now();
+function watchForLostTime() {
+  lastTickAt = Date.now();
+  setInterval(countLostTime, TICK).unref();
+}
+function countLostTime() {
+  const [from, until] = [lastTickAt, lastTickAt = Date.now()];
+  if (until - from > TICK + LATE_BY) for (const job of liveJobs()) job.loseTime(from, until);
+}
+
 // attach/protocol/folder.ts
 var import_node_crypto = __toESM(require("node:crypto"));
 var import_node_fs3 = __toESM(require("node:fs"));
@@ -735,6 +748,7 @@ async function answer(order) {
   var _a;
   const { order: name, id, expires } = order;
   if (name === "state") {
+    countLostTime();
     const jobs = liveJobs().filter((job) => job.state !== "ended");
     const states = jobs.map((job) => [job.run.id, stateOf(job, Object.keys(ORDERS))]);
     return { runs: Object.fromEntries(states) };
@@ -1345,6 +1359,13 @@ var Job = class {
       activity.pulses++;
       activity.at = Date.now();
     });
+  }
+  /** Its silence so far is kept, and goes on from `until`. */
+  loseTime(from, until) {
+    const activeAt = Math.max(this.activity.at, this.run.createdAt ?? 0);
+    if (this.state === "running" && activeAt <= from + SECOND) {
+      this.activity.at = Math.min(until, activeAt + until - from);
+    }
   }
   sendFirst() {
     const first = this.tries[0] = this.newTry();
@@ -2115,6 +2136,7 @@ function wrapClosers({ Agent }) {
 }
 function watchThisProcess() {
   socketTakes(takeOrder);
+  watchForLostTime();
   watchProcesses();
   watchMcpCalls();
   const closeAll = () => liveJobs().forEach((job) => job.close());

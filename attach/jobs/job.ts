@@ -91,6 +91,14 @@ export class Job {
     });
   }
 
+  /** Its silence so far is kept, and goes on from `until`. */
+  loseTime(from: number, until: number): void {
+    const activeAt = Math.max(this.activity.at, this.run.createdAt ?? 0);
+    if (this.state === "running" && activeAt <= from + SECOND) {
+      this.activity.at = Math.min(until, activeAt + until - from);
+    }
+  }
+
   sendFirst(): Promise<Run> {
     const first = (this.tries[0] = this.newTry());
     return first.inFlight.during(() => this.request.first(first.listen));

@@ -2,6 +2,7 @@
 
 import type { Socket } from "node:net";
 import type { Job } from "../jobs/job";
+import { countLostTime } from "../jobs/lost_time";
 import { jobOf, liveJobs } from "../jobs/registry";
 import { apiKeys, withoutKeys } from "../secrets";
 import { type Json, remember, SECOND } from "../util";
@@ -76,6 +77,7 @@ const ORDERS: Record<string, (order: Json) => Promise<Json>> = {
 async function answer(order: Json): Promise<Json> {
   const { order: name, id, expires } = order;
   if (name === "state") {
+    countLostTime();
     const jobs = liveJobs().filter((job) => job.state !== "ended");
     const states = jobs.map((job) => [job.run.id, stateOf(job, Object.keys(ORDERS))]);
     return { runs: Object.fromEntries(states) };

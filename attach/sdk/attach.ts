@@ -2,6 +2,7 @@
 
 import { watchMcpCalls } from "../in_flight/mcp";
 import { watchProcesses } from "../in_flight/processes";
+import { watchForLostTime } from "../jobs/lost_time";
 import { liveJobs } from "../jobs/registry";
 import { socketTakes } from "../protocol/folder";
 import { takeOrder } from "../protocol/orders";
@@ -75,6 +76,7 @@ function wrapClosers({ Agent }: Sdk): void {
 
 function watchThisProcess(): void {
   socketTakes(takeOrder);
+  watchForLostTime();
   watchProcesses();
   watchMcpCalls();
   const closeAll = () => liveJobs().forEach((job) => job.close());

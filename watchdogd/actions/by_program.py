@@ -26,6 +26,8 @@ _RESEND_STARTS_WITHIN = 600.0
 """After that the attach file gives the resend up."""
 _STEER_IS_ANSWERED_WITHIN = 20.0
 """The SDK gives a steer up before this, unless the service has queued it."""
+_PROBE_TIMED_OUT = "The probe timed out."
+"""As the attach file says it."""
 _NOT_FOR_A_PROGRAM = "No program is asked to end itself."
 
 
@@ -152,6 +154,8 @@ def _of_probe(met: object, run: Run | None, secrets: Sequence[str], errors: Erro
     error = scrub(met, secrets, 400) or "no message"
     if run and run.failure and likeness(met, errors) == likeness(run.failure, errors):
         return Result(Outcome.DONE, f"It failed alike: {error}", verdict=Verdict.FAILS_ALIKE)
+    if met == _PROBE_TIMED_OUT:
+        return Result(Outcome.DONE, "It got no answer in time.", verdict=Verdict.NO_ANSWER)
     return Result(Outcome.DONE, f"It failed otherwise: {error}", verdict=Verdict.FAILS_OTHERWISE)
 
 

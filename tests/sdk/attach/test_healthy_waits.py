@@ -1,6 +1,7 @@
 """A run that waits for a hook, for its program or for the service's queue is left alone."""
 
 import json
+import time
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.support import (
     keyless_daemon,
     ledger,
     says,
+    scan,
     status_of,
     stays_silent_for,
 )
@@ -194,3 +196,19 @@ def test_a_nudge_that_the_service_has_queued_is_pending(lab, sdk):
 
     assert "pending" in nudging.out and done(lab) == [("nudge", "program")]
     assert program.hears("waited") == "finished"
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_scan_that_did_not_see_the_stop_is_told_of_it_by_the_program(lab, sdk):
+    program = lab.hung("paused", sdk)
+    family, stopped_at = program.family(), time.time()
+    for process in family:
+        process.suspend()
+    until(lambda: time.time() > stopped_at + 10)
+    for process in family:
+        process.resume()
+    continued_at = time.time()
+
+    [run] = scan(lab, "--all").json["healthy"]
+
+    assert run["silent_seconds"] < time.time() - continued_at + 8

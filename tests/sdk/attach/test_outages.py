@@ -138,7 +138,38 @@ def test_a_probe_that_gets_no_answer_ends_at_its_deadline(lab):
     program = lab.program(FAILS)
 
     assert program.hears("waited") == "error" and program.status == 0
-    assert "timed out" in ledger(lab)[-1].reason and verdicts(lab) == ["fails_otherwise"]
+    assert verdicts(lab) == ["no_answer"]
+
+
+def test_a_probe_that_gets_no_answer_does_not_end_an_outage(lab):
+    lab.backend.outage = FAILS
+    watching = keyless_daemon(lab, *QUICK_PROBES, "--set", "bridge_timeout=8s", idle="10m")
+    program = lab.program("finish")
+    hears(watching, "found", "outage")
+
+    lab.backend.outage = "no-output"
+    until(lambda: "no_answer" in verdicts(lab))
+    lab.backend.outage = None
+
+    assert program.hears("waited") == "finished"
+    assert [turn["play"] for turn in lab.turns(program.agent_id)] == [FAILS, FAILS, "finish"]
+
+
+@pytest.mark.full
+def test_a_program_that_is_stopped_during_its_probe_costs_no_other_its_job(lab):
+    lab.backend.default_play, lab.backend.probe_play = FAILS, "no-output"
+    keyless_daemon(lab, *QUICK_PROBES, "--set", "bridge_timeout=8s", idle="10m")
+    stopped = lab.program(FAILS, name="stopped")
+    until(lambda: PROBE in prompts(lab))
+    for process in stopped.family():
+        process.suspend()
+    lab.backend.outage = FAILS
+
+    program = lab.program("finish")
+    until(lambda: "fails_alike" in verdicts(lab) and "failed" in {a.outcome for a in ledger(lab)})
+    lab.backend.outage, lab.backend.default_play, lab.backend.probe_play = None, "finish", "finish"
+
+    assert program.hears("waited") == "finished"
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)

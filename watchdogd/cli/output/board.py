@@ -48,7 +48,7 @@ def heading(board: Board, now: float) -> list[tuple[str, Text]]:
 
 def summary(board: Board) -> str:
     active = sum(line.case.run.active for line in board.lines)
-    problems = sum(line.has_problem for line in board.lines)
+    problems = sum(line.has_problem for line in board.lines) or int(bool(board.outage))
     stores = count(len(board.sweep.judgement.stores) - len(board.unreadable), "store")
     found = count(problems, "problem") if problems else "no problem"
     return f"{count(active, 'active run')} in {stores}; {found}."

@@ -53,7 +53,7 @@ def _describe(told: Announcement) -> str:
         call = f"Call: {calls(finding.open_calls)}." if finding.open_calls else ""
         error = f"Error: {error.rstrip('.')}." if (error := finding.subject.error) else ""
         parts = [finding.reason, call, error, *parts, finding.advice]
-    return f"{subject}: {' '.join(filter(None, parts))}"
+    return f"{subject}: {' '.join(dict.fromkeys(filter(None, parts)))}"
 
 
 def parts(told: Announcement | UnreadableStore) -> tuple[str, str, str]:

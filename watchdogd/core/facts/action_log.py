@@ -39,6 +39,7 @@ class Verdict(StrEnum):
     WORKS = "works"
     FAILS_ALIKE = "fails_alike"
     FAILS_OTHERWISE = "fails_otherwise"
+    NO_ANSWER = "no_answer"
 
 
 class Result(NamedTuple):
@@ -168,6 +169,13 @@ class ActionLog:
                 break
             began = resend.due_at
         return began
+
+    def shows_outage(self, probe: Action) -> bool:
+        """A probe that gets no answer cannot end an outage, although it cannot begin one."""
+        earlier = (each for each in reversed(self.probes) if each.id <= probe.id)
+        verdicts = (each.verdict for each in earlier if each.trouble == probe.trouble)
+        told = next((each for each in verdicts if each not in (None, Verdict.NO_ANSWER)), None)
+        return told is Verdict.FAILS_ALIKE
 
     def is_outage_try(self, resend: Action) -> bool:
         return resend.attempts_used == self.attempts_used(resend.run_id) and not resend.is_early

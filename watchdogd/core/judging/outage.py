@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from watchdogd.core.facts.action_log import ActionLog, Verdict
+from watchdogd.core.facts.action_log import ActionLog
 from watchdogd.core.facts.model import Run
 from watchdogd.core.judging.error_classes import classify, gist
 from watchdogd.core.settings import Errors
@@ -80,7 +80,7 @@ class Failures(NamedTuple):
             return None
         ids = {run.run_id for run in streak}
         if probes := [each for each in self.log.probes if each.run_id in ids and each.verdict]:
-            if probes[-1].verdict is Verdict.FAILS_ALIKE:
+            if self.log.shows_outage(probes[-1]):
                 return Outage(tuple(streak), is_probed=True)
             streak = [run for run in streak if (run.ended_at or 0.0) > (probes[-1].closed_at or 0)]
         agents = {

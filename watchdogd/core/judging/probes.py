@@ -4,11 +4,13 @@ import zlib
 from itertools import takewhile
 from typing import NamedTuple
 
-from watchdogd.core.facts.action_log import Action, Outcome, Verdict
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.core.judging.error_classes import likeness
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.outage import failed_without_output
 from watchdogd.core.text import MINUTE
+
+_TRIES_AT_PROBING = 2
 
 
 class Probing(NamedTuple):
@@ -17,7 +19,7 @@ class Probing(NamedTuple):
     failed_in_a_row: list[Action]
     """The latest probes, if they failed as the run did. The last one comes first."""
     is_answered: bool
-    """A probe has ended since the run failed."""
+    """A probe has given its verdict since the run failed, or its program can send none."""
     met_outage: bool
     """A probe failed as the run did, just before the run or since."""
 
@@ -41,8 +43,9 @@ def probing(case: Case) -> Probing | None:
         return None
     error = likeness(run.failure or "", case.settings.errors)
     trouble = f"{record.probe_group}:{zlib.crc32(error.encode()):08x}"
-    ended = (each for each in case.log.probes if each.outcome in (Outcome.DONE, Outcome.FAILED))
-    probes = [each for each in ended if each.trouble == trouble]
+    probes = [each for each in case.log.probes if each.verdict and each.trouble == trouble]
+    own = case.log.on(run.run_id, ActionName.PROBE)
+    cannot_probe = sum(each.outcome is Outcome.FAILED for each in own) >= _TRIES_AT_PROBING
 
     failed_at = run.ended_at or 0.0
     since = [each for each in probes if (each.closed_at or 0.0) >= failed_at]
@@ -50,11 +53,7 @@ def probing(case: Case) -> Probing | None:
     before = [each for each in probes if fresh_from < (each.closed_at or 0.0) < failed_at]
     return Probing(
         trouble,
-        failed_in_a_row=[*takewhile(_failed_alike, reversed(probes))],
-        is_answered=bool(since),
-        met_outage=any(map(_failed_alike, [*before[-1:], *since])),
+        failed_in_a_row=[*takewhile(case.log.shows_outage, reversed(probes))],
+        is_answered=bool(since) or cannot_probe,
+        met_outage=any(map(case.log.shows_outage, [*before[-1:], *since])),
     )
-
-
-def _failed_alike(probe: Action) -> bool:
-    return probe.verdict is Verdict.FAILS_ALIKE

@@ -289,6 +289,8 @@ def _nothing_to_do(decisions: Sequence[Decision], now: float) -> str | None:
             return f"Nothing to do: watchdogd will {step} in {span(hold.until - now)}."
         if hold.code is HoldCode.LOOP_UNPROVEN:
             return "Nothing to do: watchdogd will cancel it if the loop goes on."
+        if hold.code is HoldCode.MAX_WAIT:
+            return "Its program gets the run's ending now, and can send again."
     return None
 
 

@@ -45,18 +45,24 @@ class Programs:
         if not (records := self.records.read()):
             self._gone, self._last = set(), {}
             return Attached()
-        from watchdogd.owners.attached import sockets
-
-        names = {record.program for record in records}
-        self._gone &= names
-        living = sorted(names - self._gone)
-        answers = sockets.ask_all(self.records.folder, living, {"order": "state"}, ANSWERS_WITHIN)
+        self._gone &= {record.program for record in records}
+        answers = self._ask(records, self._gone)
+        if silent := {name for name, answer in answers.items() if answer is Presence.SILENT}:
+            # While we waited for those, the others may have begun new runs.
+            records = self.records.read()
+            answers |= self._ask(records, self._gone | silent)
         seen = [self._with(record, answers.get(record.program)) for record in records]
         abandoned = _abandoned(seen)
         seen = [each._replace(is_abandoned=each.program in abandoned) for each in seen]
         self._gone |= {each.program for each in seen if each.presence is Presence.GONE}
         self._last = {each.file: each for each in seen}
         return Attached(seen)
+
+    def _ask(self, records: list[Attachment], but: set[str]) -> "dict[str, Message | Presence]":
+        from watchdogd.owners.attached import sockets
+
+        names = sorted({record.program for record in records} - but)
+        return sockets.ask_all(self.records.folder, names, {"order": "state"}, ANSWERS_WITHIN)
 
     def _with(self, record: Attachment, answer: "Message | Presence | None") -> Attachment:
         """Without an answer, the program was seen to be gone before."""

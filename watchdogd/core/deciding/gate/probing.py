@@ -20,9 +20,15 @@ def holds(case: Case, situation: Situation) -> Iterator[Hold]:
         return
     if case.settings.policy.max_actions == 0:
         yield Hold(HoldCode.MAX_ACTIONS, "policy.max_actions allows none.")
-    under_way = [probe for probe in situation.log.probes if probe.open]
+    takes, run_id = situation.probe_deadline + ANSWER_TAKES, case.run.run_id
+    # One that is overdue, as in a program that has been stopped, keeps no other run waiting.
+    under_way = [
+        probe
+        for probe in situation.log.probes
+        if probe.open and (probe.run_id == run_id or case.now < probe.started_at + takes)
+    ]
     for probe in (each for each in under_way if each.trouble == known.trouble):
-        deadline = probe.started_at + situation.probe_deadline + ANSWER_TAKES
+        deadline = probe.started_at + takes
         yield Hold(HoldCode.PROBING, "A probe of the service is under way.", deadline=deadline)
     if known.is_down:
         # A run that has just failed may be at fault itself, and soon gets a probe of its own.

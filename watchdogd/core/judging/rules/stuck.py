@@ -43,6 +43,8 @@ def stuck(case: Case) -> Finding | None:
 def _advise(finding: Finding) -> str:
     case = finding.case
     run = short(case.run.run_id)
+    if case.stop:
+        return "Its program is stopped, so the run may be well. Continue it, as with `kill -CONT`."
     if not case.can_be_changed:
         return (
             "A JSONL store has no lock to make our write safe. Cancel the run from its program, "
