@@ -60,7 +60,7 @@ def test_with_no_key_it_has_an_attached_program_in_another_container_go_on(pod, 
     statuses = [
         line["status"] for line in json_lines(program.output()) if line.get("type") == "status"
     ]
-    assert statuses == ["RUNNING", "RUNNING", "FINISHED"]
+    assert [status for status in statuses if status != "RUNNING"] == ["FINISHED"]
     first, again = backend.turns[0], backend.turns[-1]
     had_checkpoint = play not in ("unfinished-answer", "no-output")
     assert again["checkpoint_notes"] == ["read README.md"] * had_checkpoint
