@@ -1,8 +1,11 @@
 // The attach file's entry. `scripts/build-attach` makes watchdogd/attach.cjs from it.
 
+import { watchForSdkInBun } from "./loaders/bun";
 import { isNodeAtLeast, watchForSdk } from "./loaders/node";
+import { runtime } from "./loaders/runtime";
 import { withoutThisFile } from "./loaders/this_file";
-import { attach, HOOK } from "./sdk/attach";
+import { attach as attachSdk, HOOK } from "./sdk/attach";
+import type { Sdk } from "./sdk/types";
 import { quietly } from "./util";
 
 function start(): void {
@@ -12,11 +15,15 @@ function start(): void {
     return;
   }
   // The SDK does not run on an older Node.
-  if (!isNodeAtLeast(22, 13) || Reflect.has(globalThis, HOOK)) return;
-  Object.defineProperty(globalThis, HOOK, { value: attach });
-  watchForSdk(attach);
+  if (runtime() === "unknown" || !isNodeAtLeast(22, 13) || Reflect.has(globalThis, HOOK)) return;
+  Object.defineProperty(globalThis, HOOK, { value: attachSdk });
+  if (runtime() === "bun") watchForSdkInBun();
+  else watchForSdk(attachSdk);
 }
 
 quietly(start);
 
-export { attach };
+/** For a program that bundles the SDK. A copy of this file that was loaded first does the work. */
+export function attach(sdk: Sdk): Sdk {
+  return Reflect.get(globalThis, HOOK)?.(sdk) ?? sdk;
+}

@@ -16,15 +16,6 @@ export function quietly<T>(step: () => T): T | undefined {
   }
 }
 
-let hasWarned = false;
-
-export function warnOnce(what: string, error?: any): void {
-  if (hasWarned) return;
-  hasWarned = true;
-  const cause = error ? ` (${error.code ?? error.message})` : "";
-  quietly(() => fs.writeSync(2, `watchdogd: ${what}${cause}; the program goes on unattached.\n`));
-}
-
 /** Waits for `promise`, but no longer than `ms`. It never rejects. */
 export function within(promise: Promise<unknown>, ms: number): Promise<void> {
   return new Promise((resolve) => {
@@ -68,4 +59,8 @@ export function lineReader(hear: (line: string) => void): (bytes: Uint8Array | s
 /** An empty object for anything that is not JSON. */
 export function parsed(text: string): Json {
   return quietly(() => JSON.parse(text)) ?? {};
+}
+
+export function inodeOf(path: string): number | undefined {
+  return quietly(() => fs.statSync(path).ino);
 }

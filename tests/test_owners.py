@@ -13,6 +13,7 @@ from fixtures.lab import until
 from tests.support import HOUR, ago, holder, soon
 from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
+from watchdogd.system import system
 
 CONTAINER = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
 in_container = pytest.mark.skipif(
@@ -20,7 +21,7 @@ in_container = pytest.mark.skipif(
     or subprocess.run([*CONTAINER, "true"], capture_output=True).returncode,
     reason="this machine allows no PID namespace",
 )
-sees_everyone = pytest.mark.skipif(not processes.sees_every_process(), reason="runs in a container")
+sees_everyone = pytest.mark.skipif(not system.sees_every_process(), reason="runs in a container")
 
 
 def owner(watch, now):
@@ -74,7 +75,7 @@ def test_a_reader_is_not_the_owner(lab, store, watch):
 def test_our_own_reader_never_looks_like_a_writer(store):
     def written(db):
         db.execute("SELECT * FROM runs").fetchall()
-        return list(processes.written_files(os.getpid(), frozenset({"index.db"})))
+        return list(system.written_files(os.getpid(), frozenset({"index.db"})))
 
     assert reading(str(store.path), written) == []
     with store.batch() as db:

@@ -1,6 +1,7 @@
 // Attaches a program of Cursor's agent SDK to watchdogd, with no change to the program's code:
 //
 //   NODE_OPTIONS="--require /path/to/attach.cjs" python agent.py      # or node agent.mjs
+//   BUN_OPTIONS=--preload=/path/to/attach.cjs bun agent.ts
 //
 // It records which runs this process drives, and carries out watchdogd's orders on them. It decides
 // nothing. With no watchdogd to talk to, the program behaves as if it were not attached.
@@ -40,16 +41,44 @@ var __toCommonJS = (mod) => __copyProps(__defProp({}, "__esModule", { value: tru
 // attach/main.ts
 var main_exports = {};
 __export(main_exports, {
-  attach: () => attach
+  attach: () => attach2
 });
 module.exports = __toCommonJS(main_exports);
+
+// attach/loaders/bun.ts
+var import_node_fs = __toESM(require("node:fs"));
+
+// attach/loaders/hand_over.ts
+function withHandOver(url, loaded) {
+  if (!/@cursor\/sdk\/dist\/(esm|bundled)\/index\.js$/.test(url) || !loaded.source) return loaded;
+  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
+    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
+  return {
+    ...loaded,
+    source: Buffer.concat([Buffer.from(loaded.source), Buffer.from(`
+${handOver}`)])
+  };
+}
+
+// attach/loaders/bun.ts
+var MAIN_FILE = /@cursor\/sdk\/dist\/bundled\/index\.js$/;
+function watchForSdkInBun() {
+  const load = ({ path: path7 }) => ({
+    contents: String(withHandOver(path7, { source: import_node_fs.default.readFileSync(path7) }).source),
+    loader: "js"
+  });
+  Bun.plugin({
+    name: "watchdogd",
+    setup: (build) => build.onLoad({ filter: MAIN_FILE }, load)
+  });
+}
 
 // attach/loaders/node.ts
 var import_node_module = __toESM(require("node:module"));
 var import_node_worker_threads = require("node:worker_threads");
 
 // attach/util.ts
-var import_node_fs = __toESM(require("node:fs"));
+var import_node_fs2 = __toESM(require("node:fs"));
 var SECOND = 1e3;
 var HOUR = 3600 * SECOND;
 var PATIENCE = 5 * SECOND;
@@ -59,14 +88,6 @@ function quietly(step) {
   } catch {
     return void 0;
   }
-}
-var hasWarned = false;
-function warnOnce(what, error) {
-  if (hasWarned) return;
-  hasWarned = true;
-  const cause = error ? ` (${error.code ?? error.message})` : "";
-  quietly(() => import_node_fs.default.writeSync(2, `watchdogd: ${what}${cause}; the program goes on unattached.
-`));
 }
 function within(promise, ms) {
   return new Promise((resolve) => {
@@ -102,22 +123,25 @@ function lineReader(hear2) {
 function parsed(text) {
   return quietly(() => JSON.parse(text)) ?? {};
 }
+function inodeOf(path7) {
+  return quietly(() => import_node_fs2.default.statSync(path7).ino);
+}
 
 // attach/loaders/node.ts
 function isNodeAtLeast(major, minor) {
   const [ownMajor, ownMinor] = process.versions.node.split(".").map(Number);
   return ownMajor > major || ownMajor === major && ownMinor >= minor;
 }
-function watchForSdk(attach2) {
-  watchRequire(attach2);
+function watchForSdk(attach3) {
+  watchRequire(attach3);
   watchImport();
 }
-function watchRequire(attach2) {
+function watchRequire(attach3) {
   const compile = Reflect.get(import_node_module.default.prototype, "_compile");
   function compileAndAttach(...given) {
     const result = compile.apply(this, given);
     const file = given[1];
-    if (/@cursor[\\/]sdk[\\/]dist[\\/]cjs[\\/]index\.js$/.test(file)) attach2(this.exports, file);
+    if (/@cursor[\\/]sdk[\\/]dist[\\/]cjs[\\/]index\.js$/.test(file)) attach3(this.exports, file);
     return result;
   }
   replaceMethod(import_node_module.default.prototype, "_compile", compileAndAttach);
@@ -131,34 +155,239 @@ function watchImport() {
     import_node_module.default.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
   }
 }
-function withHandOver(url, loaded) {
-  if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
-  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
-    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
-  return {
-    ...loaded,
-    source: Buffer.concat([Buffer.from(loaded.source), Buffer.from(`
-${handOver}`)])
-  };
+
+// attach/loaders/runtime.ts
+function runtime() {
+  var _a;
+  if (process.versions.bun) return "bun";
+  const isNode = ((_a = process.release) == null ? void 0 : _a.name) === "node" && Boolean(process.versions.v8);
+  return isNode && !process.versions.deno && !("Deno" in globalThis) ? "node" : "unknown";
 }
 
 // attach/loaders/this_file.ts
-var import_node_fs2 = __toESM(require("node:fs"));
+var import_node_fs3 = __toESM(require("node:fs"));
 var SDK_FILE = /@cursor[\\/]sdk[\\/]dist[\\/]/;
+var THIS_FILE = typeof __filename === "string" ? __filename : "\0";
 function withoutThisFile(nodeOptions) {
-  const required = /(?:^|\s+)(?:--require|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
-  return nodeOptions.replace(required, (flag, file) => {
+  const required = /(?:^|\s+)(?:--require|--preload|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
+  const quotedForBun = /(?:^|\s+)"--preload=([^"]*)"/g;
+  return nodeOptions.replace(quotedForBun, (flag, file) => isThisFile(file) ? "" : flag).replace(required, (flag, file) => {
     const named = file.startsWith('"') ? file.slice(1, -1).replace(/\\(.)/g, "$1") : file;
-    return quietly(() => import_node_fs2.default.realpathSync(named)) === __filename ? "" : flag;
+    return isThisFile(named) ? "" : flag;
   }).trim();
+}
+function isThisFile(file) {
+  return quietly(() => import_node_fs3.default.realpathSync(file)) === THIS_FILE;
 }
 function isCalledBySdk() {
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 20;
   const frames = String(new Error().stack).split("\n").slice(1);
   Error.stackTraceLimit = stackTraceLimit;
-  const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
+  const caller = frames.find((frame) => !frame.includes(THIS_FILE) && !/[ (]node:/.test(frame));
   return SDK_FILE.test(caller ?? "");
+}
+
+// attach/protocol/host.ts
+var import_node_fs6 = __toESM(require("node:fs"));
+
+// attach/jobs/registry.ts
+var ENDED_RUNS_KEPT = 2e4;
+var liveByRun = /* @__PURE__ */ new Map();
+var liveByAgent = /* @__PURE__ */ new Map();
+var endedByRun = /* @__PURE__ */ new Map();
+function register(job, runId) {
+  liveByRun.set(runId, job);
+  const jobs = jobsOf(job.agent.id);
+  if (!jobs.includes(job)) liveByAgent.set(job.agent.id, [...jobs, job]);
+}
+function unregister(job, isAsInStore) {
+  for (const { runId } of job.story.chapters) {
+    liveByRun.delete(runId);
+    if (!isAsInStore) remember(endedByRun, runId, job.story, ENDED_RUNS_KEPT);
+  }
+  const others = jobsOf(job.agent.id).filter((each) => each !== job);
+  if (others.length) liveByAgent.set(job.agent.id, others);
+  else liveByAgent.delete(job.agent.id);
+}
+function liveJobs() {
+  return [...liveByAgent.values()].flat();
+}
+function jobsOf(agentId) {
+  return liveByAgent.get(agentId) ?? [];
+}
+function jobOf(runId) {
+  return liveByRun.get(runId);
+}
+function storyOf(runId) {
+  var _a;
+  return ((_a = liveByRun.get(runId)) == null ? void 0 : _a.story) ?? endedByRun.get(runId);
+}
+
+// attach/system.ts
+var import_node_fs4 = __toESM(require("node:fs"));
+var import_node_path = __toESM(require("node:path"));
+var USES_PROC = process.platform === "linux" && !process.env._WATCHDOGD_PORTABLE;
+var LONGEST_SOCKET_PATH = 99;
+function startTicks(pid) {
+  if (!USES_PROC) return void 0;
+  return quietly(() => {
+    const stat = import_node_fs4.default.readFileSync(`/proc/${pid}/stat`, "latin1");
+    return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
+  });
+}
+function socketPath(folder, name) {
+  const direct = import_node_path.default.join(folder, name);
+  if (Buffer.byteLength(direct) <= LONGEST_SOCKET_PATH) return { path: direct, release() {
+  } };
+  if (USES_PROC) {
+    const descriptor = import_node_fs4.default.openSync(folder, "r");
+    return { path: `/proc/self/fd/${descriptor}/${name}`, release: () => import_node_fs4.default.closeSync(descriptor) };
+  }
+  const shortcut = import_node_fs4.default.mkdtempSync("/tmp/watchdogd-");
+  import_node_fs4.default.symlinkSync(folder, `${shortcut}/to`);
+  return {
+    path: `${shortcut}/to/${name}`,
+    release: () => import_node_fs4.default.rmSync(shortcut, { recursive: true })
+  };
+}
+
+// attach/protocol/folder.ts
+var import_node_crypto = __toESM(require("node:crypto"));
+var import_node_fs5 = __toESM(require("node:fs"));
+var import_node_net = __toESM(require("node:net"));
+var import_node_os = __toESM(require("node:os"));
+var import_node_path2 = __toESM(require("node:path"));
+var PROTOCOL = 1;
+var FOLDER = findFolder();
+function findFolder() {
+  const { WATCHDOGD_STATE_DIR: named, XDG_STATE_HOME: xdg } = process.env;
+  const home = quietly(() => import_node_os.default.homedir()) ?? "/";
+  const base = xdg && import_node_path2.default.isAbsolute(xdg) ? xdg : import_node_path2.default.join(home, ".local/state");
+  const state = named ? named.replace(/^~(?=\/|$)/, home) : import_node_path2.default.join(base, "watchdogd");
+  return quietly(() => import_node_path2.default.resolve(state, "attached")) ?? "/";
+}
+var ownName = "";
+var listening;
+var takeConnection = (socket) => socket.destroy();
+function socketTakes(take) {
+  takeConnection = take;
+}
+function connectTo(name) {
+  const { path: path7, release } = socketPath(FOLDER, name);
+  const socket = import_node_net.default.connect(path7);
+  const releaseOnce = () => {
+    socket.off("connect", releaseOnce).off("close", releaseOnce);
+    quietly(release);
+  };
+  return socket.on("connect", releaseOnce).on("close", releaseOnce);
+}
+function listen() {
+  var _a;
+  import_node_fs5.default.mkdirSync(FOLDER, { recursive: true, mode: 448 });
+  if (import_node_fs5.default.statSync(FOLDER).uid !== ((_a = process.geteuid) == null ? void 0 : _a.call(process))) throw new Error("it is another user's");
+  import_node_fs5.default.chmodSync(FOLDER, 448);
+  if (!ownName) {
+    ownName = `program-${import_node_crypto.default.randomBytes(6).toString("hex")}`;
+    process.on("exit", () => quietly(removeSocketUnlessNeeded));
+  }
+  listening == null ? void 0 : listening.server.close();
+  const { path: path7, release } = socketPath(FOLDER, `${ownName}.new`);
+  const server2 = import_node_net.default.createServer(takeConnection);
+  server2.on("error", () => {
+  }).listen({ path: path7, exclusive: true });
+  server2.unref();
+  release();
+  import_node_fs5.default.renameSync(pathOf("new"), pathOf("sock"));
+  listening = { server: server2, inode: import_node_fs5.default.statSync(pathOf("sock")).ino };
+}
+function mendSocket() {
+  const inode = inodeOf(pathOf("sock"));
+  if (!ownName || inode === (listening == null ? void 0 : listening.inode)) return;
+  if (inode === void 0) return listen();
+  const call = connectTo(`${ownName}.sock`).unref();
+  call.on("connect", () => call.destroy()).on("error", () => quietly(listen));
+}
+function hasFile(suffix) {
+  return Boolean(ownName) && import_node_fs5.default.existsSync(pathOf(suffix));
+}
+function removeSocketUnlessNeeded() {
+  const isOurRecord = (name) => name.startsWith(`${ownName}.`) && name.endsWith(".json");
+  if (!import_node_fs5.default.readdirSync(FOLDER).some(isOurRecord)) removeFile("sock");
+}
+function pathOf(suffix) {
+  return import_node_path2.default.join(FOLDER, `${ownName}.${suffix}`);
+}
+function writeFile(suffix, content) {
+  try {
+    if (!hasFile("sock")) listen();
+    import_node_fs5.default.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 384 });
+    import_node_fs5.default.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
+  } catch (error) {
+    removeFile(`${suffix}.new`);
+    removeFile(suffix);
+    throw error;
+  }
+}
+function removeFile(suffix) {
+  if (ownName) quietly(() => import_node_fs5.default.unlinkSync(pathOf(suffix)));
+}
+function onMessage(socket, hear2) {
+  socket.on(
+    "data",
+    lineReader((line) => hear2(parsed(line)))
+  );
+}
+function asLine(message) {
+  return `${JSON.stringify({ protocol: PROTOCOL, ...message })}
+`;
+}
+
+// attach/protocol/host.ts
+var FILE = "host";
+var servers = /* @__PURE__ */ new Map();
+var warnings = /* @__PURE__ */ new Set();
+var isAnnounced = false;
+var hasPrinted = false;
+function thisProcess() {
+  const [cwd, mark] = [process.cwd(), process.env._WATCHDOGD_RUN];
+  return { protocol: PROTOCOL, pid: process.pid, ticks: startTicks("self"), cwd, mark };
+}
+function save(fields = {}) {
+  if (!isAnnounced) process.on("exit", noteExit);
+  isAnnounced = true;
+  const known = { servers: [...servers.values()], warnings: [...warnings] };
+  quietly(
+    () => writeFile(FILE, { ...thisProcess(), ...known, at: Date.now() / SECOND, ...fields })
+  );
+}
+function announceHost() {
+  if (!hasFile(FILE)) save();
+}
+function noteExit() {
+  if (liveJobs().some((job) => job.isWanted)) return;
+  if (servers.size || warnings.size) save({ exited: true });
+  else removeFile(FILE);
+}
+function noteServer(child) {
+  const { pid } = child;
+  if (pid === void 0 || servers.has(child)) return;
+  servers.set(child, { pid, ticks: startTicks(pid), at: Date.now() / SECOND });
+  child.once("exit", () => servers.delete(child) && save());
+  save();
+}
+function noteUnprotected(why) {
+  if (warnings.has(why)) return;
+  warnings.add(why);
+  save();
+}
+function warn(what, error) {
+  const why = error ? `${what} (${error.code ?? error.message})` : what;
+  noteUnprotected(why);
+  if (hasPrinted) return;
+  hasPrinted = true;
+  quietly(() => import_node_fs6.default.writeSync(2, `watchdogd: ${why}; the program goes on unattached.
+`));
 }
 
 // attach/sdk/spawning.ts
@@ -182,8 +411,8 @@ function aroundSpawn(listener) {
   replaceMethod(import_node_child_process.ChildProcess.prototype, "spawn", spawn);
 }
 function isMarked(options, variable, shape) {
-  var _a;
-  const hasVariable = ((_a = options.envPairs) == null ? void 0 : _a.some((pair) => pair.startsWith(`${variable}=`))) ?? false;
+  var _a, _b;
+  const hasVariable = ((_a = options.envPairs) == null ? void 0 : _a.some((pair) => pair.startsWith(`${variable}=`))) ?? Boolean((_b = options.env) == null ? void 0 : _b[variable]);
   return hasVariable && (!process.env[variable] || shape && isCalledBySdk());
 }
 function isAgentsCommand(options) {
@@ -319,6 +548,7 @@ function runs(work, command) {
 }
 
 // attach/in_flight/mcp.ts
+var GREETS_A_SERVER = /^\{.*"method":"initialize"/;
 var BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
 var Calls = class {
   open = /* @__PURE__ */ new Map();
@@ -354,9 +584,12 @@ function watchPipes(child) {
   const { stdin, stdout } = child;
   if (!stdin || !stdout) return;
   const [calls, write, emit] = [new Calls(), stdin.write, stdout.emit];
+  let isFirstWrite = true;
   let read;
   replaceMethod(stdin, "write", (...given) => {
     if (!calls.areOpen) read = lineReader((line) => calls.received(line));
+    if (isFirstWrite && GREETS_A_SERVER.test(String(given[0]))) noteServer(child);
+    isFirstWrite = false;
     quietly(() => calls.sent(given[0]));
     return Reflect.apply(write, stdin, given);
   });
@@ -432,39 +665,6 @@ function argumentsOf(child, options) {
   return args;
 }
 
-// attach/jobs/registry.ts
-var ENDED_RUNS_KEPT = 2e4;
-var liveByRun = /* @__PURE__ */ new Map();
-var liveByAgent = /* @__PURE__ */ new Map();
-var endedByRun = /* @__PURE__ */ new Map();
-function register(job, runId) {
-  liveByRun.set(runId, job);
-  const jobs = jobsOf(job.agent.id);
-  if (!jobs.includes(job)) liveByAgent.set(job.agent.id, [...jobs, job]);
-}
-function unregister(job, isAsInStore) {
-  for (const { runId } of job.story.chapters) {
-    liveByRun.delete(runId);
-    if (!isAsInStore) remember(endedByRun, runId, job.story, ENDED_RUNS_KEPT);
-  }
-  const others = jobsOf(job.agent.id).filter((each) => each !== job);
-  if (others.length) liveByAgent.set(job.agent.id, others);
-  else liveByAgent.delete(job.agent.id);
-}
-function liveJobs() {
-  return [...liveByAgent.values()].flat();
-}
-function jobsOf(agentId) {
-  return liveByAgent.get(agentId) ?? [];
-}
-function jobOf(runId) {
-  return liveByRun.get(runId);
-}
-function storyOf(runId) {
-  var _a;
-  return ((_a = liveByRun.get(runId)) == null ? void 0 : _a.story) ?? endedByRun.get(runId);
-}
-
 // attach/jobs/lost_time.ts
 var TICK = SECOND;
 var LATE_BY = 2 * SECOND;
@@ -478,113 +678,89 @@ function countLostTime() {
   if (until - from > TICK + LATE_BY) for (const job of liveJobs()) job.loseTime(from, until);
 }
 
-// attach/protocol/folder.ts
-var import_node_crypto = __toESM(require("node:crypto"));
-var import_node_fs3 = __toESM(require("node:fs"));
-var import_node_net = __toESM(require("node:net"));
-var import_node_os = __toESM(require("node:os"));
-var import_node_path = __toESM(require("node:path"));
-var PROTOCOL = 1;
-var FOLDER = findFolder();
-function findFolder() {
-  const { WATCHDOGD_STATE_DIR: named, XDG_STATE_HOME: xdg } = process.env;
-  const home = quietly(() => import_node_os.default.homedir()) ?? "/";
-  const base = xdg && import_node_path.default.isAbsolute(xdg) ? xdg : import_node_path.default.join(home, ".local/state");
-  const state = named ? named.replace(/^~(?=\/|$)/, home) : import_node_path.default.join(base, "watchdogd");
-  return quietly(() => import_node_path.default.resolve(state, "attached")) ?? "/";
-}
-var ownName = "";
-var folderDescriptor;
-var takeConnection = (socket) => socket.destroy();
-function socketTakes(take) {
-  takeConnection = take;
-}
-function socketAddress(name) {
-  const direct = import_node_path.default.join(FOLDER, name);
-  if (Buffer.byteLength(direct) < 100) return direct;
-  folderDescriptor ??= import_node_fs3.default.openSync(FOLDER, "r");
-  return `/proc/self/fd/${folderDescriptor}/${name}`;
-}
-function listen() {
-  var _a;
-  if (ownName && import_node_fs3.default.existsSync(pathOf("sock"))) return;
-  import_node_fs3.default.mkdirSync(FOLDER, { recursive: true, mode: 448 });
-  if (import_node_fs3.default.statSync(FOLDER).uid !== ((_a = process.geteuid) == null ? void 0 : _a.call(process))) throw new Error("it is another user's");
-  import_node_fs3.default.chmodSync(FOLDER, 448);
-  if (!ownName) {
-    ownName = `program-${import_node_crypto.default.randomBytes(6).toString("hex")}`;
-    process.on("exit", () => quietly(removeSocketUnlessNeeded));
-  }
-  if (folderDescriptor !== void 0) import_node_fs3.default.closeSync(folderDescriptor);
-  folderDescriptor = void 0;
-  const server2 = import_node_net.default.createServer(takeConnection);
-  server2.on("error", () => {
-  }).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
-  server2.unref();
-  import_node_fs3.default.renameSync(pathOf("new"), pathOf("sock"));
-}
-function removeSocketUnlessNeeded() {
-  const isOurRecord = (name) => name.startsWith(`${ownName}.`) && name.endsWith(".json");
-  if (!import_node_fs3.default.readdirSync(FOLDER).some(isOurRecord)) removeFile("sock");
-}
-function pathOf(suffix) {
-  return import_node_path.default.join(FOLDER, `${ownName}.${suffix}`);
-}
-function writeFile(suffix, content) {
-  try {
-    listen();
-    import_node_fs3.default.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 384 });
-    import_node_fs3.default.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
-  } catch (error) {
-    removeFile(`${suffix}.new`);
-    removeFile(suffix);
-    throw error;
-  }
-}
-function removeFile(suffix) {
-  if (ownName) quietly(() => import_node_fs3.default.unlinkSync(pathOf(suffix)));
-}
-function onMessage(socket, hear2) {
-  socket.on(
-    "data",
-    lineReader((line) => hear2(parsed(line)))
-  );
-}
-function asLine(message) {
-  return `${JSON.stringify({ protocol: PROTOCOL, ...message })}
-`;
-}
+// attach/jobs/start.ts
+var import_node_async_hooks3 = require("node:async_hooks");
+var import_node_crypto2 = __toESM(require("node:crypto"));
+var import_node_path3 = __toESM(require("node:path"));
 
-// attach/secrets.ts
-var KEY_VARIABLE = /^(GROK_BUILD|CURSOR)_API_KEY$/i;
-function apiKeys(agentKey) {
-  const names = Object.keys(process.env).filter((name) => KEY_VARIABLE.test(name));
-  return [agentKey, ...names.map((name) => process.env[name])].flatMap((key) => (key == null ? void 0 : key.trim()) || []);
+// attach/protocol/ask.ts
+var import_node_fs7 = __toESM(require("node:fs"));
+var RESTARTS_WAITED_FOR = 10;
+async function askWatchdogs(question, asking = {}) {
+  var _a, _b, _c;
+  let wasHeard = false;
+  let timesLost = 0;
+  let mayReturnUntil = asking.isOwedAnAnswer ? performance.now() + PATIENCE : 0;
+  while (!((_a = asking.signal) == null ? void 0 : _a.aborted)) {
+    const names = quietly(() => import_node_fs7.default.readdirSync(FOLDER)) ?? [];
+    const desks = names.filter((name) => /^watchdogd-\w+\.sock$/.test(name));
+    const replies = await Promise.all(desks.map((name) => askOne(name, question, asking)));
+    const reply = (kind) => replies.find((each) => each.kind === kind);
+    wasHeard ||= replies.some(({ kind }) => kind !== "absent");
+    if (reply("lost") && ++timesLost <= RESTARTS_WAITED_FOR)
+      mayReturnUntil = performance.now() + PATIENCE;
+    else if (reply("refused")) return { wasHeard, refusal: (_b = reply("refused")) == null ? void 0 : _b.why };
+    if (performance.now() >= mayReturnUntil) {
+      return { wasHeard, refusal: reply("pass") && "its policy does not resend this run" };
+    }
+    if (!((_c = asking.signal) == null ? void 0 : _c.aborted)) await new Promise((resolve) => setTimeout(resolve, 200));
+  }
+  return { wasHeard };
 }
-function withoutKeys(text, keys) {
-  return keys.reduce((cleaned, key) => cleaned.replaceAll(key, "[API key]"), text);
+function askOne(name, question, { signal, onWait }) {
+  return new Promise((resolve) => {
+    let reply = { kind: "absent" };
+    const socket = quietly(() => connectTo(name));
+    if (!socket) return resolve(reply);
+    const hangUp = () => void socket.destroy();
+    const endWith = (last) => {
+      reply = last;
+      hangUp();
+    };
+    signal == null ? void 0 : signal.addEventListener("abort", hangUp);
+    let secondsLeft = PATIENCE / SECOND;
+    const countdown = setInterval(() => {
+      if (--secondsLeft <= 0) endWith({ kind: "refused", why: "it has stopped answering" });
+    }, SECOND);
+    socket.on("connect", () => reply = { kind: "lost" }).write(asLine(question));
+    onMessage(socket, ({ wait, until, why }) => {
+      const hasReason = typeof why === "string";
+      if (!(wait > 0)) return endWith(hasReason ? { kind: "refused", why } : { kind: "pass" });
+      secondsLeft = Math.min(wait, 24 * HOUR / SECOND);
+      if (hasReason) quietly(() => onWait == null ? void 0 : onWait(until, why));
+    });
+    socket.on("error", () => {
+    });
+    socket.on("close", () => {
+      clearInterval(countdown);
+      signal == null ? void 0 : signal.removeEventListener("abort", hangUp);
+      resolve(reply);
+    });
+  });
 }
 
 // attach/protocol/record.ts
-var import_node_fs4 = __toESM(require("node:fs"));
 var ofEndedJobs = /* @__PURE__ */ new Map();
 var ENDED_JOBS_KEPT = 1e4;
 var recordsMade = 0;
 var DiskRecord = class {
-  file = `${++recordsMade}.json`;
+  file;
   fields;
-  constructor({ id, store }, fields = {}) {
-    const [cwd, mark] = [process.cwd(), process.env._WATCHDOGD_RUN];
-    const owner = { pid: process.pid, ticks: startTicks(), cwd, mark };
-    this.fields = { protocol: PROTOCOL, ...owner, agent: id, store, ...fields };
+  constructor({ id, store }, fields = {}, ending = "json") {
+    this.file = `${++recordsMade}.${ending}`;
+    this.fields = { ...thisProcess(), agent: id, store, ...fields };
+  }
+  get isThere() {
+    return hasFile(this.file);
   }
   /** Returns whether it was saved. */
   save(fields) {
     try {
       writeFile(this.file, { ...this.fields, ...fields, at: Date.now() / SECOND });
+      announceHost();
       return true;
     } catch (error) {
-      warnOnce(`cannot write to ${FOLDER}`, error);
+      warn(`cannot write to ${FOLDER}`, error);
       return false;
     }
   }
@@ -605,17 +781,233 @@ function forgetEndedJob(agentId) {
   if (file) removeFile(file);
   ofEndedJobs.delete(agentId);
 }
-function startTicks() {
-  return quietly(() => {
-    const stat = import_node_fs4.default.readFileSync("/proc/self/stat", "latin1");
-    return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
+
+// attach/sdk/bridge.ts
+var import_node_async_hooks2 = require("node:async_hooks");
+var import_node_diagnostics_channel = require("node:diagnostics_channel");
+var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
+var server;
+function onClientClosed(hear2) {
+  (0, import_node_diagnostics_channel.subscribe)("http.server.response.finish", (message) => {
+    var _a;
+    const { request, response, server: own } = message;
+    if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
+    server = own;
+    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear2);
   });
+}
+function isBridgeShuttingDown() {
+  return (server == null ? void 0 : server.listening) === false;
+}
+var answering = new import_node_async_hooks2.AsyncLocalStorage();
+function watchCallers() {
+  (0, import_node_diagnostics_channel.subscribe)(
+    "http.server.request.start",
+    (message) => answering.enterWith(message.response)
+  );
+}
+function onCallerGone(hear2) {
+  const response = answering.getStore();
+  if (response == null ? void 0 : response.destroyed) queueMicrotask(hear2);
+  else response == null ? void 0 : response.once("close", hear2);
+}
+
+// attach/secrets.ts
+var KEY_VARIABLE = /^(GROK_BUILD|CURSOR)_API_KEY$/i;
+function apiKeys(agentKey) {
+  const names = Object.keys(process.env).filter((name) => KEY_VARIABLE.test(name));
+  return [agentKey, ...names.map((name) => process.env[name])].flatMap((key) => (key == null ? void 0 : key.trim()) || []);
+}
+function withoutKeys(text, keys) {
+  return keys.reduce((cleaned2, key) => cleaned2.replaceAll(key, "[API key]"), text);
+}
+
+// attach/jobs/notices.ts
+function waitingNotice(until, why) {
+  return `watchdogd waits until ${new Date(Math.ceil(until) * SECOND).toISOString()}: ${why}.`;
+}
+function resentNotice(runId) {
+  return `watchdogd resent the run, as ${runId}.`;
+}
+var GAVE_UP_CODE = "watchdogd_gave_up";
+function gaveUpNotice(why) {
+  return `watchdogd gave up: ${why}.`;
+}
+var CUT_SHORT = Object.freeze({
+  status: "error",
+  error: "watchdogd closed this call: its run stopped before the result came."
+});
+
+// attach/jobs/start.ts
+var RECORDED_AFTER = SECOND;
+var ENDED_STARTS_KEPT = 100;
+var live = /* @__PURE__ */ new Set();
+var endedRecords = [];
+var withdrawsAtExit = false;
+function watchedStart(call) {
+  return new Promise((resolve, reject) => new Start(call, resolve, reject).begin());
+}
+function recordedStarts() {
+  return [...live].filter((start2) => start2.isRecorded);
+}
+function startOf(tryId) {
+  return recordedStarts().find((start2) => start2.latest.id === tryId);
+}
+function giveUpStarts(agentId) {
+  for (const start2 of live) if (start2.call.agentId === agentId) start2.stopWaiting();
+}
+var Start = class {
+  constructor(call, resolve, reject) {
+    this.call = call;
+    this.resolve = resolve;
+    this.reject = reject;
+  }
+  call;
+  resolve;
+  reject;
+  state = "running";
+  tries = [];
+  inContext = import_node_async_hooks3.AsyncLocalStorage.snapshot();
+  record;
+  asking;
+  mayBeRepeated = true;
+  /** What the program gets if there is no other try. */
+  error;
+  get latest() {
+    return this.tries[this.tries.length - 1];
+  }
+  get pulses() {
+    var _a;
+    return ((_a = this.call.job) == null ? void 0 : _a.pulses) ?? 0;
+  }
+  get isRecorded() {
+    return this.record !== void 0;
+  }
+  begin() {
+    live.add(this);
+    const timer = setTimeout(() => this.state === "running" && this.save(), RECORDED_AFTER).unref();
+    void this.makeTry().finally(() => clearTimeout(timer));
+  }
+  async makeTry() {
+    const id = `start-${import_node_crypto2.default.randomUUID()}`;
+    const own = { id, status: "RUNNING", started_at: Date.now() / SECOND };
+    const isAgain = this.tries.push(own) > 1;
+    let result;
+    try {
+      result = await this.call.make(isAgain);
+    } catch (error) {
+      if (own.status === "RUNNING") this.failed(error);
+      return;
+    }
+    if (own.status !== "RUNNING") return void await this.call.discard(result).catch(() => {
+    });
+    this.endTry("FINISHED");
+    this.end(this.tries.length > 1);
+    this.resolve(result);
+  }
+  endTry(status, error) {
+    const keys = apiKeys(this.call.options.apiKey);
+    const message = error && withoutKeys(String(error.message), keys);
+    Object.assign(this.latest, { status, ended_at: Date.now() / SECOND, error: message });
+    this.error = error;
+  }
+  failed(error) {
+    this.endTry("ERROR", error);
+    if (isMistakeOfCaller(error)) this.passOn(this.tries.length > 1);
+    else void this.waitForResend(false);
+  }
+  async waitForResend(isOwedAnAnswer) {
+    const { id } = this.latest;
+    this.state = "waiting";
+    const { signal } = this.asking = new AbortController();
+    if (this.save() && this.mayBeRepeated) {
+      await askWatchdogs({ agent: this.tries[0].id, run: id }, { signal, isOwedAnAnswer });
+    }
+    if (id === this.latest.id) this.passOn(true);
+  }
+  passOn(keepsRecord) {
+    if (this.state === "ended") return;
+    this.end(keepsRecord);
+    this.reject(this.error);
+  }
+  end(keepsRecord) {
+    var _a, _b;
+    this.state = "ended";
+    live.delete(this);
+    (_a = this.asking) == null ? void 0 : _a.abort();
+    if (!keepsRecord) return (_b = this.record) == null ? void 0 : _b.remove();
+    this.save();
+    if (endedRecords.push(this.record) > ENDED_STARTS_KEPT) endedRecords.shift().remove();
+  }
+  save() {
+    this.record ??= this.newRecord();
+    const state = { running: "running", waiting: "held", ended: "passed_on" }[this.state];
+    return this.record.save({ state, runs: this.tries.map(({ id }) => id), tries: this.tries });
+  }
+  newRecord() {
+    const { name, options, agentId } = this.call;
+    if (!withdrawsAtExit) process.prependListener("exit", () => live.forEach((s) => s.withdraw()));
+    withdrawsAtExit = true;
+    this.inContext(() => onCallerGone(() => this.callerLeft()));
+    const workspace = quietly(() => {
+      var _a;
+      return import_node_path3.default.resolve(((_a = options.local) == null ? void 0 : _a.cwd) ?? ".");
+    });
+    const fields = { call: name, workspace, agent_name: options.name, for_agent: agentId };
+    return new DiskRecord({ id: this.tries[0].id, store: FOLDER }, fields, "start.json");
+  }
+  mendRecord() {
+    var _a;
+    if (!((_a = this.record) == null ? void 0 : _a.isThere)) this.save();
+  }
+  withdraw() {
+    this.end(this.latest.status !== "RUNNING");
+  }
+  stopWaiting() {
+    this.mayBeRepeated = false;
+    if (this.state === "waiting") this.passOn(true);
+  }
+  /** A Python program has its own deadline for a call, and may by now have done the job otherwise. */
+  callerLeft() {
+    if (this.state === "running") {
+      this.endTry("ERROR", new Error("The call timed out in its Python program, or that ended."));
+    }
+    this.passOn(true);
+  }
+  // What watchdogd can order.
+  /** Gives the latest try up. With no `why` it then waits for another, and otherwise it is over. */
+  interrupt(why) {
+    const notice = gaveUpNotice(why ?? `${this.call.name} had hung`);
+    if (this.state === "running") {
+      this.endTry("CANCELLED");
+      this.error = Object.assign(new Error(notice), { code: GAVE_UP_CODE });
+    }
+    if (why) this.passOn(true);
+    else if (this.state === "running") void this.waitForResend(true);
+  }
+  /** Returns the id of the new try. */
+  resend() {
+    var _a;
+    this.state = "running";
+    (_a = this.asking) == null ? void 0 : _a.abort();
+    void this.inContext(() => this.makeTry());
+    if (this.state === "running") this.save();
+    return this.latest.id;
+  }
+};
+function isMistakeOfCaller(error) {
+  const names = ["AgentBusyError", "AgentNotFoundError", "TypeError"];
+  const isOfNetwork = (error == null ? void 0 : error.message) === "fetch failed";
+  return names.includes(error == null ? void 0 : error.name) && !isOfNetwork || isBlocked(error);
+}
+function isBlocked(error) {
+  return /already has active run/.test(error == null ? void 0 : error.message);
 }
 
 // attach/protocol/resumption.ts
 var announced = /* @__PURE__ */ new Map();
 var whenDropped = new FinalizationRegistry((each) => each.withdraw());
-var withdrawsAtExit = false;
+var withdrawsAtExit2 = false;
 function resumptionOf(agentId) {
   return announced.get(agentId);
 }
@@ -637,9 +1029,9 @@ var Resumption = class {
     (_a = announced.get(this.agentId)) == null ? void 0 : _a.withdraw();
     if (!this.record.save({ state: "resumed", runs: [] })) return;
     announced.set(this.agentId, this);
-    if (!withdrawsAtExit)
+    if (!withdrawsAtExit2)
       process.prependListener("exit", () => announced.forEach((each) => each.withdraw()));
-    withdrawsAtExit = true;
+    withdrawsAtExit2 = true;
   }
   withdraw() {
     this.record.remove();
@@ -654,32 +1046,49 @@ var Resumption = class {
 
 // attach/protocol/state.ts
 var LONGEST_RESULT = 2e4;
-function stateOf(job, orders) {
+function statesOfAll(orders) {
+  const jobs = liveJobs().filter((job) => job.state !== "ended");
+  const stores = new Set(jobs.map((job) => job.agent.store));
+  const inodes = new Map([...stores].map((store) => [store, inodeOf(store)]));
+  return Object.fromEntries([
+    ...jobs.map((job) => [job.run.id, stateOf(job, orders, inodes.get(job.agent.store))]),
+    ...recordedStarts().map((start2) => [start2.latest.id, stateOfStart(start2)])
+  ]);
+}
+function stateOf(job, orders, storeInode) {
   return {
     state: job.isWaiting ? "held" : "running",
-    pulses: job.activity.pulses,
-    active_at: job.activity.at / SECOND,
+    pulses: job.pulses,
+    active_at: job.activeAt / SECOND,
     checkpoint_at: job.checkpointAt,
     connected: job.isConnected,
+    store_lost: storeInode !== job.agent.storeInode,
     orders: orders.filter((each) => each !== "nudge" || job.run.steer),
-    in_flight: job.workInFlight.map(({ id, kind, name, since, isOutOfSight }) => ({
-      id,
-      kind,
-      name,
-      since: since / SECOND,
-      out_of_sight: isOutOfSight
-    })),
+    in_flight: job.workInFlight.map(described),
     late_results: job.isWaiting ? lateResultsOf(job) : []
   };
+}
+function stateOfStart(start2) {
+  var _a, _b;
+  return {
+    state: start2.state === "waiting" ? "held" : "running",
+    pulses: start2.pulses,
+    active_at: (((_a = start2.call.job) == null ? void 0 : _a.activeAt) ?? 0) / SECOND,
+    orders: ["cancel", "resend"],
+    in_flight: ((_b = start2.call.job) == null ? void 0 : _b.workInFlight.map(described)) ?? []
+  };
+}
+function described({ id, kind, name, since, isOutOfSight }) {
+  return { id, kind, name, since: since / SECOND, out_of_sight: isOutOfSight };
 }
 function lateResultsOf(job) {
   const from = job.tries.findLastIndex((each) => each.checkpointAt !== void 0);
   const late = job.tries.slice(Math.max(from, 0)).flatMap((each) => each.inFlight.lateResults);
   const keys = late.length ? apiKeys(job.agent.options.apiKey) : [];
-  const cleaned = (text) => withoutKeys(text, keys).slice(0, LONGEST_RESULT);
+  const cleaned2 = (text) => withoutKeys(text, keys).slice(0, LONGEST_RESULT);
   return late.map(({ work, result }) => ({
-    name: cleaned(work.name),
-    result: cleaned(quietly(() => textOf(result)) ?? "")
+    name: cleaned2(work.name),
+    result: cleaned2(quietly(() => textOf(result)) ?? "")
   }));
 }
 function textOf(result) {
@@ -702,9 +1111,9 @@ function awaitedJob(runId) {
 var ORDERS = {
   /** With `hold` a resend is to follow. */
   async cancel({ run, pulses, hold, why }) {
-    const job = awaitedJob(run);
+    const job = awaitedJob(run) ?? startOf(run);
     if (!job) return NOT_AWAITED;
-    if (pulses !== null && pulses !== job.activity.pulses) {
+    if (pulses !== null && pulses !== job.pulses) {
       return calledOff("The run woke up, so it was left alone.");
     }
     await job.interrupt(hold === true ? void 0 : String(why ?? "it cancelled the run"));
@@ -712,6 +1121,8 @@ var ORDERS = {
   },
   /** `beside` has the ids of the work in flight that the gate has seen, and allows. */
   async resend({ run, prompt, repeat, beside }) {
+    const start2 = startOf(run);
+    if ((start2 == null ? void 0 : start2.state) === "waiting") return { ...DONE, new_run: start2.resend() };
     const job = awaitedJob(run);
     if ((job == null ? void 0 : job.state) !== "waiting") return NOT_AWAITED;
     if (typeof prompt !== "string") throw new Error("the order has no prompt");
@@ -749,9 +1160,7 @@ async function answer(order) {
   const { order: name, id, expires } = order;
   if (name === "state") {
     countLostTime();
-    const jobs = liveJobs().filter((job) => job.state !== "ended");
-    const states = jobs.map((job) => [job.run.id, stateOf(job, Object.keys(ORDERS))]);
-    return { runs: Object.fromEntries(states) };
+    return { runs: statesOfAll(Object.keys(ORDERS)) };
   }
   const isKnown = name === "settle" || Object.hasOwn(ORDERS, name);
   if (!isKnown || !Number.isInteger(id)) {
@@ -783,14 +1192,25 @@ function takeOrder(socket) {
   });
 }
 
+// attach/protocol/upkeep.ts
+var LOOKS_EVERY = 2 * SECOND;
+function keepFilesInPlace() {
+  setInterval(() => quietly(mendFiles), LOOKS_EVERY).unref();
+}
+function mendFiles() {
+  const underWay = [...liveJobs(), ...recordedStarts()].filter((each) => each.state !== "ended");
+  if (underWay.length) mendSocket();
+  for (const each of underWay) each.mendRecord();
+}
+
 // attach/sdk/version.ts
-var import_node_fs5 = __toESM(require("node:fs"));
+var import_node_fs8 = __toESM(require("node:fs"));
 var import_node_url = require("node:url");
 function versionAt(entry) {
   return quietly(() => {
     const file = entry.startsWith("file:") ? (0, import_node_url.fileURLToPath)(entry) : entry;
     const manifest = file.replace(/dist[\\/]\w+[\\/]index\.js$/, "package.json");
-    return JSON.parse(import_node_fs5.default.readFileSync(manifest, "utf8")).version;
+    return JSON.parse(import_node_fs8.default.readFileSync(manifest, "utf8")).version;
   });
 }
 function isAtLeast(version, lowest) {
@@ -801,38 +1221,47 @@ function isAtLeast(version, lowest) {
 }
 
 // attach/workarounds/agents_commands.ts
+var OURS = /^((NODE|BUN)_OPTIONS|_WATCHDOGD_ATTACH)=/;
 function keepOutOfAgentsCommands() {
   aroundSpawn({
     before(options) {
-      var _a;
       if (!isAgentsCommand(options) && !isCalledBySdk()) return;
-      options.envPairs = (_a = options.envPairs) == null ? void 0 : _a.flatMap((pair) => {
-        if (!pair.startsWith("NODE_OPTIONS=")) return pair;
-        const others = withoutThisFile(pair.slice("NODE_OPTIONS=".length));
-        return others ? `NODE_OPTIONS=${others}` : [];
-      });
+      if (options.envPairs) return void (options.envPairs = options.envPairs.flatMap(cleaned));
+      const pairs = Object.entries(options.env ?? {}).filter(([, value]) => value !== void 0);
+      const left = pairs.map((pair) => pair.join("=")).flatMap(cleaned);
+      if (options.env) options.env = Object.fromEntries(left.map(nameAndValue));
     }
   });
 }
+function cleaned(pair) {
+  if (!OURS.test(pair)) return [pair];
+  const [name, value] = nameAndValue(pair);
+  const others = name.endsWith("_OPTIONS") && withoutThisFile(value);
+  return others ? [`${name}=${others}`] : [];
+}
+function nameAndValue(pair) {
+  const at = pair.indexOf("=");
+  return [pair.slice(0, at), pair.slice(at + 1)];
+}
 
 // attach/workarounds/reconnecting.ts
-var import_node_diagnostics_channel = require("node:diagnostics_channel");
+var import_node_diagnostics_channel2 = require("node:diagnostics_channel");
 var TURN = /\.AgentService\/Run(SSE)?$/;
 function watchStreams() {
   if (Connection.areWatched) return;
   Connection.areWatched = true;
-  (0, import_node_diagnostics_channel.subscribe)("http.client.request.created", (message) => {
+  (0, import_node_diagnostics_channel2.subscribe)("http.client.request.created", (message) => {
     const { request } = message;
     quietly(() => hear(request, request.path));
   });
-  (0, import_node_diagnostics_channel.subscribe)("http2.client.stream.created", (message) => {
+  (0, import_node_diagnostics_channel2.subscribe)("http2.client.stream.created", (message) => {
     const { stream, headers } = message;
     quietly(() => hear(stream, headers[":path"]));
   });
 }
-function hear(stream, path5) {
+function hear(stream, path7) {
   var _a;
-  const connection = TURN.test(path5) && ((_a = currentInFlight()) == null ? void 0 : _a.connection);
+  const connection = TURN.test(path7) && ((_a = currentInFlight()) == null ? void 0 : _a.connection);
   if (connection) stream.once("close", connection.streamOpened());
 }
 
@@ -860,75 +1289,18 @@ function applyWorkarounds(version) {
   }
 }
 
-// attach/protocol/ask.ts
-var import_node_fs6 = __toESM(require("node:fs"));
-var import_node_net2 = __toESM(require("node:net"));
-var RESTARTS_WAITED_FOR = 10;
-async function askWatchdogs(question, asking = {}) {
-  var _a, _b, _c;
-  let wasHeard = false;
-  let timesLost = 0;
-  let mayReturnUntil = asking.isOwedAnAnswer ? performance.now() + PATIENCE : 0;
-  while (!((_a = asking.signal) == null ? void 0 : _a.aborted)) {
-    const names = quietly(() => import_node_fs6.default.readdirSync(FOLDER)) ?? [];
-    const desks = names.filter((name) => /^watchdogd-\w+\.sock$/.test(name));
-    const replies = await Promise.all(desks.map((name) => askOne(name, question, asking)));
-    const reply = (kind) => replies.find((each) => each.kind === kind);
-    wasHeard ||= replies.some(({ kind }) => kind !== "absent");
-    if (reply("lost") && ++timesLost <= RESTARTS_WAITED_FOR)
-      mayReturnUntil = performance.now() + PATIENCE;
-    else if (reply("refused")) return { wasHeard, refusal: (_b = reply("refused")) == null ? void 0 : _b.why };
-    if (performance.now() >= mayReturnUntil) {
-      return { wasHeard, refusal: reply("pass") && "its policy does not resend this run" };
-    }
-    if (!((_c = asking.signal) == null ? void 0 : _c.aborted)) await new Promise((resolve) => setTimeout(resolve, 200));
-  }
-  return { wasHeard };
-}
-function askOne(name, question, { signal, onWait }) {
-  return new Promise((resolve) => {
-    let reply = { kind: "absent" };
-    const socket = quietly(() => import_node_net2.default.connect(socketAddress(name)));
-    if (!socket) return resolve(reply);
-    const hangUp = () => void socket.destroy();
-    const endWith = (last) => {
-      reply = last;
-      hangUp();
-    };
-    signal == null ? void 0 : signal.addEventListener("abort", hangUp);
-    let secondsLeft = PATIENCE / SECOND;
-    const countdown = setInterval(() => {
-      if (--secondsLeft <= 0) endWith({ kind: "refused", why: "it has stopped answering" });
-    }, SECOND);
-    socket.on("connect", () => reply = { kind: "lost" }).write(asLine(question));
-    onMessage(socket, ({ wait, until, why }) => {
-      const hasReason = typeof why === "string";
-      if (!(wait > 0)) return endWith(hasReason ? { kind: "refused", why } : { kind: "pass" });
-      secondsLeft = Math.min(wait, 24 * HOUR / SECOND);
-      if (hasReason) quietly(() => onWait == null ? void 0 : onWait(until, why));
-    });
-    socket.on("error", () => {
-    });
-    socket.on("close", () => {
-      clearInterval(countdown);
-      signal == null ? void 0 : signal.removeEventListener("abort", hangUp);
-      resolve(reply);
-    });
-  });
-}
-
 // attach/sdk/probe.ts
-var import_node_crypto2 = __toESM(require("node:crypto"));
-var import_node_fs7 = __toESM(require("node:fs"));
+var import_node_crypto3 = __toESM(require("node:crypto"));
+var import_node_fs9 = __toESM(require("node:fs"));
 var import_node_os2 = __toESM(require("node:os"));
-var import_node_path2 = __toESM(require("node:path"));
+var import_node_path4 = __toESM(require("node:path"));
 var PROMPT = "Reply with the single word: ok";
 function probeOf(sdk, version) {
   if (!isAtLeast(version, "1.0.31")) return void 0;
   const create = sdk.Agent.create.bind(sdk.Agent);
   return async (caller, seconds, stop) => {
     const cwd = newScratchFolder();
-    const store = new sdk.JsonlLocalAgentStore(import_node_path2.default.join(cwd, "store"));
+    const store = new sdk.JsonlLocalAgentStore(import_node_path4.default.join(cwd, "store"));
     const local = { cwd, store, settingSources: [], enableAgentRetries: false };
     const prompt = new Prompt(create({ ...caller, tools: [], local }));
     const timer = setTimeout(() => prompt.end("The probe timed out."), seconds * SECOND);
@@ -946,13 +1318,13 @@ var removesAtExit = false;
 function newScratchFolder() {
   if (!removesAtExit) process.on("exit", () => scratchFolders.forEach(removeScratchFolder));
   removesAtExit = true;
-  const folder = import_node_fs7.default.mkdtempSync(import_node_path2.default.join(import_node_os2.default.tmpdir(), "watchdogd-probe-"));
+  const folder = import_node_fs9.default.mkdtempSync(import_node_path4.default.join(import_node_os2.default.tmpdir(), "watchdogd-probe-"));
   scratchFolders.add(folder);
   return folder;
 }
 function removeScratchFolder(folder) {
   scratchFolders.delete(folder);
-  quietly(() => import_node_fs7.default.rmSync(folder, { recursive: true, force: true }));
+  quietly(() => import_node_fs9.default.rmSync(folder, { recursive: true, force: true }));
 }
 var Prompt = class {
   end;
@@ -984,23 +1356,8 @@ var Prompt = class {
 };
 function probeGroup({ model, apiKey, teamId }) {
   const caller = JSON.stringify([model == null ? void 0 : model.id, apiKey, teamId]);
-  return import_node_crypto2.default.createHash("sha256").update(caller).digest("hex").slice(0, 8);
+  return import_node_crypto3.default.createHash("sha256").update(caller).digest("hex").slice(0, 8);
 }
-
-// attach/jobs/notices.ts
-function waitingNotice(until, why) {
-  return `watchdogd waits until ${new Date(Math.ceil(until) * SECOND).toISOString()}: ${why}.`;
-}
-function resentNotice(runId) {
-  return `watchdogd resent the run, as ${runId}.`;
-}
-function gaveUpNotice(why) {
-  return `watchdogd gave up: ${why}.`;
-}
-var CUT_SHORT = Object.freeze({
-  status: "error",
-  error: "watchdogd closed this call: its run stopped before the result came."
-});
 
 // attach/jobs/story.ts
 var Chapter = class {
@@ -1153,7 +1510,7 @@ function mapOf(copy) {
 }
 var json = (value) => JSON.parse(JSON.stringify(value));
 var executors = shaped(FIELDS.LocalSubagentResourceProviderFields);
-var servers = mapOf(
+var servers2 = mapOf(
   shaped(FIELDS.McpServerConfig, { args: json, env: json, headers: json, auth: json })
 );
 var toolFields = shaped(FIELDS.SDKCustomTool, {
@@ -1186,14 +1543,14 @@ var copySendOptions = shaped(
   namesOf(OPTIONS.SendOptions),
   {
     model: copyModel,
-    mcpServers: servers,
+    mcpServers: servers2,
     local: shaped(namesOf(OPTIONS.LocalSendOptions), IN_LOCAL)
   }
 );
 var copyAgentOptions = shaped(namesOf(OPTIONS.AgentOptions), {
   tools: json,
   disallowedTools: json,
-  mcpServers: servers,
+  mcpServers: servers2,
   local: shaped(namesOf(OPTIONS.LocalAgentOptions), IN_LOCAL)
 });
 var flatSendOptions = shaped(
@@ -1346,6 +1703,16 @@ var Job = class {
   get workInFlight() {
     return this.tries.flatMap((each) => each.inFlight.work);
   }
+  get pulses() {
+    return this.activity.pulses;
+  }
+  get activeAt() {
+    return this.activity.at;
+  }
+  /** The program still wants its result. */
+  get isWanted() {
+    return this.state !== "ended" && !this.givenUp;
+  }
   get isConnected() {
     return this.latestTry.inFlight.connection.isUp;
   }
@@ -1367,9 +1734,14 @@ var Job = class {
       this.activity.at = Math.min(until, activeAt + until - from);
     }
   }
-  sendFirst() {
+  sendFirst(isAgain) {
     const first = this.tries[0] = this.newTry();
-    return first.inFlight.during(() => this.request.first(first.listen));
+    return first.inFlight.during(() => this.request.first(first.listen, isAgain));
+  }
+  /** For a run that `send` returned only after its caller had been given an error. */
+  async discard(run) {
+    this.latestTry.inFlight.refuseTools();
+    await run.cancel();
   }
   /** Returns whether the run is recorded, and so can be acted on. */
   begin(run) {
@@ -1405,6 +1777,9 @@ var Job = class {
       steers: this.steers.map((text) => withoutKeys(text, apiKeys(this.agent.options.apiKey))),
       checkpoint_at: this.checkpointAt
     });
+  }
+  mendRecord() {
+    if (!this.record.isThere) this.save();
   }
   /** Returns the function to call once the checkpoint is saved. It has nothing from after now. */
   beginCheckpoint() {
@@ -1582,10 +1957,10 @@ ${steer}`);
 };
 
 // attach/jobs/request.ts
-var import_node_async_hooks2 = require("node:async_hooks");
+var import_node_async_hooks4 = require("node:async_hooks");
 
 // attach/protocol/describe.ts
-var import_node_path3 = __toESM(require("node:path"));
+var import_node_path5 = __toESM(require("node:path"));
 function unrecordedOfAgent(given, isResumed) {
   const hasNewSubagents = isResumed && Object.keys(given.agents ?? {}).length > 0;
   return [...beyondWatchdogd(given, OPTIONS.AgentOptions), ...hasNewSubagents ? ["agents"] : []];
@@ -1593,7 +1968,7 @@ function unrecordedOfAgent(given, isResumed) {
 function describeSend(agent, prompt, send, agentsUnrecorded) {
   var _a, _b, _c, _d, _e, _f, _g, _h;
   const keys = apiKeys(agent.apiKey);
-  const servers2 = Object.entries(send.mcpServers ?? agent.mcpServers ?? {});
+  const servers3 = Object.entries(send.mcpServers ?? agent.mcpServers ?? {});
   const unrecorded = [
     ...agentsUnrecorded,
     ...beyondWatchdogd(agent.local, OPTIONS.LocalAgentOptions, "local."),
@@ -1615,10 +1990,10 @@ function describeSend(agent, prompt, send, agentsUnrecorded) {
     mode: send.mode,
     sandbox: (_d = (_c = agent.local) == null ? void 0 : _c.sandboxOptions) == null ? void 0 : _d.enabled,
     auto_review: (_e = agent.local) == null ? void 0 : _e.autoReview,
-    dirs: (_g = (_f = agent.local) == null ? void 0 : _f.dirs) == null ? void 0 : _g.map((folder) => import_node_path3.default.resolve(folder)),
+    dirs: (_g = (_f = agent.local) == null ? void 0 : _f.dirs) == null ? void 0 : _g.map((folder) => import_node_path5.default.resolve(folder)),
     setting_sources: (_h = agent.local) == null ? void 0 : _h.settingSources,
     mcp_servers: Object.fromEntries(
-      servers2.map(([name, server2]) => [name, hasSecrets(server2, keys) ? null : server2])
+      servers3.map(([name, server2]) => [name, hasSecrets(server2, keys) ? null : server2])
     ),
     unrecorded: [...new Set(unrecorded)]
   };
@@ -1651,24 +2026,27 @@ function sendRequest(send, prompt, options, fromAgent) {
   kept.local = { ...kept.local, force: false };
   kept.model ??= copyModel(fromAgent.model);
   kept.mode ??= fromAgent.mode;
+  async function sendKept(listen2, message, sending) {
+    fromAgent.options.local = keptAgent.local;
+    try {
+      return await send(message, listen2(withAgentsCallbacks(sending, keptAgent)));
+    } finally {
+      fromAgent.options.local = fromAgent.local;
+    }
+  }
   return {
     model: kept.model,
-    first: (listen2) => send(prompt, listen2(withAgentsCallbacks(given, agent))),
-    async again(listen2, text, repeat) {
+    first: (listen2, isAgain) => isAgain ? sendKept(listen2, keptPrompt, { ...kept, idempotencyKey }) : send(prompt, listen2(withAgentsCallbacks(given, agent))),
+    again(listen2, text, repeat) {
       const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
       const repeated = { ...request, text: `${text}
 
 The request was:
 
 ${request.text}` };
-      fromAgent.options.local = keptAgent.local;
-      try {
-        return await send(repeat ? repeated : text, listen2(withAgentsCallbacks(kept, keptAgent)));
-      } finally {
-        fromAgent.options.local = fromAgent.local;
-      }
+      return sendKept(listen2, repeat ? repeated : text, kept);
     },
-    inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
+    inContext: import_node_async_hooks4.AsyncLocalStorage.snapshot(),
     describe: (agentsUnrecorded) => describeSend(keptAgent, keptPrompt, kept, agentsUnrecorded)
   };
 }
@@ -1684,26 +2062,9 @@ function summaryRequest(summarize, model) {
     model: copyModel(model),
     first: () => summarize(),
     again: () => summarize(),
-    inContext: import_node_async_hooks2.AsyncLocalStorage.snapshot(),
+    inContext: import_node_async_hooks4.AsyncLocalStorage.snapshot(),
     describe: () => ({ unrecorded: ["the request for a summary"] })
   };
-}
-
-// attach/sdk/bridge.ts
-var import_node_diagnostics_channel2 = require("node:diagnostics_channel");
-var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
-var server;
-function onClientClosed(hear2) {
-  (0, import_node_diagnostics_channel2.subscribe)("http.server.response.finish", (message) => {
-    var _a;
-    const { request, response, server: answering } = message;
-    if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
-    server = answering;
-    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear2);
-  });
-}
-function isBridgeShuttingDown() {
-  return (server == null ? void 0 : server.listening) === false;
 }
 
 // attach/jobs/stream.ts
@@ -1782,7 +2143,6 @@ function sharedAmongReaders(stream) {
 }
 
 // attach/sdk/handles.ts
-var GAVE_UP_CODE = "watchdogd_gave_up";
 function ownHandle(story, runs2) {
   const stream = sharedAmongReaders(streamOf(story, 0, (index) => runs2[index]));
   return handleOf({ story, runs: runs2, from: 0, stream });
@@ -1884,7 +2244,7 @@ function durationOf(runs2) {
 }
 
 // attach/sdk/internals.ts
-var import_node_path4 = __toESM(require("node:path"));
+var import_node_path6 = __toESM(require("node:path"));
 var storeOf = (agent) => {
   var _a;
   return (_a = agent.platform) == null ? void 0 : _a.store;
@@ -1892,14 +2252,18 @@ var storeOf = (agent) => {
 function optionsOf(agent, given) {
   return agent.options ?? { ...given };
 }
+function isCloud(agentId, options) {
+  var _a;
+  return Boolean(options.cloud || ((_a = agentId == null ? void 0 : agentId.startsWith) == null ? void 0 : _a.call(agentId, "bc-")));
+}
 function storePath(sdk, agent, options) {
   var _a, _b, _c;
-  if (options.cloud || agent.agentId.startsWith("bc-")) return void 0;
+  if (isCloud(agent.agentId, options)) return void 0;
   const store = ((_a = options.local) == null ? void 0 : _a.store) ?? ((_b = storeOf(agent)) == null ? void 0 : _b.localStore) ?? {
     stateRoot: sdk.getDefaultSdkStateRoot(((_c = options.local) == null ? void 0 : _c.cwd) ?? process.cwd())
   };
-  if (store.stateRoot) return import_node_path4.default.resolve(store.stateRoot, "index.db");
-  return store.rootDir ? import_node_path4.default.resolve(store.rootDir) : void 0;
+  if (store.stateRoot) return import_node_path6.default.resolve(store.stateRoot, "index.db");
+  return store.rootDir ? import_node_path6.default.resolve(store.rootDir) : void 0;
 }
 var heardStores = /* @__PURE__ */ new WeakSet();
 function onCheckpoint(agent, hear2) {
@@ -1934,7 +2298,10 @@ var newestInBridge = /* @__PURE__ */ new Map();
 async function attachAgent(sdk, real, given, isResumed, probe) {
   const options = optionsOf(real, given);
   const store = storePath(sdk, real, options);
-  if (!store) return;
+  if (!store) {
+    const what = isCloud(real.agentId, options) ? "a cloud agent" : "a store of its own making";
+    return noteUnprotected(`it uses ${what}, which watchdogd does not watch`);
+  }
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
@@ -1961,6 +2328,7 @@ var AttachedAgent = class {
     this.probe = probe;
     var _a;
     this.id = real.agentId;
+    this.storeInode = inodeOf(store);
     this.usesDefaultStore = !((_a = options.local) == null ? void 0 : _a.store);
     const send = real.send.bind(real);
     const { local } = options;
@@ -1993,6 +2361,7 @@ var AttachedAgent = class {
   probe;
   id;
   usesDefaultStore;
+  storeInode;
   isClosed = false;
   /** Until a resumed agent's first send. */
   resumption;
@@ -2005,16 +2374,18 @@ var AttachedAgent = class {
       newestInBridge.delete(this.id);
     }
     this.isClosed = true;
+    giveUpStarts(this.id);
     for (const job of jobsOf(this.id)) if (IS_BRIDGE || job.agent === this) job.close();
   }
   async start(request) {
     var _a;
+    giveUpStarts(this.id);
     for (const earlier of jobsOf(this.id)) {
       earlier.giveWay();
       if (earlier.resendStarting) await earlier.resendStarting;
     }
     const job = new Job(this, request);
-    const run = await job.sendFirst().catch((error) => this.onceFreed(job, error));
+    const run = await this.sendFirst(job).catch((error) => this.onceFreed(job, error));
     this.hasSent = true;
     (_a = this.resumption) == null ? void 0 : _a.withdraw();
     this.resumption = void 0;
@@ -2022,17 +2393,26 @@ var AttachedAgent = class {
     try {
       return job.begin(run) ? ownHandle(job.story, job.runs) : run;
     } catch (error) {
-      warnOnce("the runs of this SDK are of a shape that this file does not know", error);
+      warn("the runs of this SDK are of a shape that this file does not know", error);
       return run;
     }
   }
+  sendFirst(job) {
+    return watchedStart({
+      name: "send",
+      options: this.options,
+      agentId: this.id,
+      make: (isAgain) => job.sendFirst(isAgain),
+      discard: (run) => job.discard(run),
+      job
+    });
+  }
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
   async onceFreed(job, error) {
-    const isBlocked = /already has active run/.test(error == null ? void 0 : error.message) && !jobsOf(this.id).length;
-    if (!isBlocked || !this.resumption) throw error;
+    if (!isBlocked(error) || jobsOf(this.id).length || !this.resumption) throw error;
     this.resumption.announce();
     if (!(await askWatchdogs({ agent: this.id })).wasHeard) throw error;
-    return job.sendFirst();
+    return this.sendFirst(job);
   }
 };
 
@@ -2101,7 +2481,7 @@ function attach(sdk, entry) {
     if (!isProcessWatched) watchThisProcess();
     isProcessWatched = true;
   } catch (error) {
-    warnOnce("this SDK is of a shape that this file does not know", error);
+    warn("this SDK is of a shape that this file does not know", error);
   }
   return sdk;
 }
@@ -2109,12 +2489,17 @@ function wrapMakers(sdk, probe) {
   for (const name of ["create", "resume"]) {
     const real = sdk.Agent[name];
     replaceMethod(sdk.Agent, name, async (...given) => {
-      const agent = await Reflect.apply(real, sdk.Agent, given);
+      const isResumed = name === "resume";
+      const ids = isResumed ? [given[0]] : [];
+      const options = given[ids.length] ?? {};
+      const kept = quietly(() => copyAgentOptions(options)) ?? options;
+      const make = (isAgain) => Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
+      const discard = async (late) => late.close();
+      const agent = await (isCloud(ids[0], options) ? make(false) : watchedStart({ name, options, make, discard }));
       try {
-        const isResumed = name === "resume";
-        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed, probe);
+        await attachAgent(sdk, agent, options, isResumed, probe);
       } catch (error) {
-        warnOnce("the agents of this SDK are of a shape that this file does not know", error);
+        warn("the agents of this SDK are of a shape that this file does not know", error);
       }
       return agent;
     });
@@ -2139,6 +2524,8 @@ function watchThisProcess() {
   watchForLostTime();
   watchProcesses();
   watchMcpCalls();
+  keepFilesInPlace();
+  if (IS_BRIDGE) watchCallers();
   const closeAll = () => liveJobs().forEach((job) => job.close());
   if (IS_BRIDGE) onClientClosed(closeAll);
   else process.on("exit", (status) => status === 0 && closeAll());
@@ -2150,11 +2537,16 @@ function start() {
     process.env.NODE_OPTIONS = withoutThisFile(process.env.NODE_OPTIONS ?? "");
     return;
   }
-  if (!isNodeAtLeast(22, 13) || Reflect.has(globalThis, HOOK)) return;
+  if (runtime() === "unknown" || !isNodeAtLeast(22, 13) || Reflect.has(globalThis, HOOK)) return;
   Object.defineProperty(globalThis, HOOK, { value: attach });
-  watchForSdk(attach);
+  if (runtime() === "bun") watchForSdkInBun();
+  else watchForSdk(attach);
 }
 quietly(start);
+function attach2(sdk) {
+  var _a;
+  return ((_a = Reflect.get(globalThis, HOOK)) == null ? void 0 : _a(sdk)) ?? sdk;
+}
 // Annotate the CommonJS export names for ESM import in node:
 0 && (module.exports = {
   attach

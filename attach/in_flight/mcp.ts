@@ -2,10 +2,12 @@
 
 import type { ChildProcess } from "node:child_process";
 import { isCalledBySdk } from "../loaders/this_file";
+import { noteServer } from "../protocol/host";
 import { aroundSpawn } from "../sdk/spawning";
 import { type Json, lineReader, parsed, quietly, replaceMethod } from "../util";
 import { currentInFlight, type Tracker } from "./in_flight";
 
+const GREETS_A_SERVER = /^\{.*"method":"initialize"/;
 const BEGINS_OR_ENDS_A_CALL = /"(tools\/call|notifications\/cancelled)"/;
 
 /** The calls that one server has yet to answer. */
@@ -47,10 +49,13 @@ function watchPipes(child: ChildProcess): void {
   const { stdin, stdout } = child;
   if (!stdin || !stdout) return;
   const [calls, write, emit] = [new Calls(), stdin.write, stdout.emit];
+  let isFirstWrite = true;
   let read: ReturnType<typeof lineReader> | undefined;
   replaceMethod(stdin, "write", (...given: unknown[]) => {
     // Output is not read between calls, so what was left of a line then is of no use now.
     if (!calls.areOpen) read = lineReader((line) => calls.received(line));
+    if (isFirstWrite && GREETS_A_SERVER.test(String(given[0]))) noteServer(child);
+    isFirstWrite = false;
     quietly(() => calls.sent(given[0]));
     return Reflect.apply(write, stdin, given);
   });

@@ -23,6 +23,8 @@ const RESEND_STARTS_WITHIN = 600 * SECOND;
 export interface JobAgent extends Recorded {
   readonly options: Partial<AgentOptions>;
   readonly usesDefaultStore: boolean;
+  /** As it was when the agent opened its store. */
+  readonly storeInode: number | undefined;
   /** The options that it was made with, and that watchdogd's own bridge could not give it. */
   readonly unrecorded: string[];
   readonly isClosed: boolean;
@@ -39,7 +41,7 @@ export class Job {
   readonly runs: Run[] = [];
   readonly tries: Try[] = [];
   /** Grows with all that the job does, so that watchdogd can tell whether it has woken up. */
-  readonly activity = { pulses: 0, at: 0 };
+  private readonly activity = { pulses: 0, at: 0 };
   /** Set while a resend is starting, even if the job has ended meanwhile. */
   resendStarting: Promise<void> | undefined;
   private givenUp: GivenUp | undefined;
@@ -74,6 +76,19 @@ export class Job {
     return this.tries.flatMap((each) => each.inFlight.work);
   }
 
+  get pulses(): number {
+    return this.activity.pulses;
+  }
+
+  get activeAt(): number {
+    return this.activity.at;
+  }
+
+  /** The program still wants its result. */
+  get isWanted(): boolean {
+    return this.state !== "ended" && !this.givenUp;
+  }
+
   get isConnected(): boolean {
     return this.latestTry.inFlight.connection.isUp;
   }
@@ -99,9 +114,15 @@ export class Job {
     }
   }
 
-  sendFirst(): Promise<Run> {
+  sendFirst(isAgain: boolean): Promise<Run> {
     const first = (this.tries[0] = this.newTry());
-    return first.inFlight.during(() => this.request.first(first.listen));
+    return first.inFlight.during(() => this.request.first(first.listen, isAgain));
+  }
+
+  /** For a run that `send` returned only after its caller had been given an error. */
+  async discard(run: Run): Promise<void> {
+    this.latestTry.inFlight.refuseTools();
+    await run.cancel();
   }
 
   /** Returns whether the run is recorded, and so can be acted on. */
@@ -141,6 +162,10 @@ export class Job {
       steers: this.steers.map((text) => withoutKeys(text, apiKeys(this.agent.options.apiKey))),
       checkpoint_at: this.checkpointAt,
     });
+  }
+
+  mendRecord(): void {
+    if (!this.record!.isThere) this.save();
   }
 
   /** Returns the function to call once the checkpoint is saved. It has nothing from after now. */

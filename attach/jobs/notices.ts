@@ -10,6 +10,9 @@ export function resentNotice(runId: string): string {
   return `watchdogd resent the run, as ${runId}.`;
 }
 
+/** What a program can match in the result of a job that watchdogd ended. */
+export const GAVE_UP_CODE = "watchdogd_gave_up";
+
 export function gaveUpNotice(why: string): string {
   return `watchdogd gave up: ${why}.`;
 }

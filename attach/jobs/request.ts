@@ -17,8 +17,8 @@ export type Listen = (options: SendOptions) => SendOptions;
 
 export interface Request {
   readonly model: SendOptions["model"];
-  /** Makes the program's own call. */
-  first(listen: Listen): Promise<Run>;
+  /** Makes the program's own call; or, after that has failed without a run, the same again. */
+  first(listen: Listen, isAgain: boolean): Promise<Run>;
   /** Makes it again with `text`. With `repeat` the request follows that. */
   again(listen: Listen, text: string, repeat: boolean): Promise<Run>;
   /** Runs `step` in the async context of the program's call. */
@@ -53,18 +53,25 @@ export function sendRequest(
   kept.model ??= copyModel(fromAgent.model);
   kept.mode ??= fromAgent.mode;
 
+  async function sendKept(listen: Listen, message: Prompt, sending: SendOptions): Promise<Run> {
+    fromAgent.options.local = keptAgent.local;
+    try {
+      return await send(message, listen(withAgentsCallbacks(sending, keptAgent)));
+    } finally {
+      fromAgent.options.local = fromAgent.local;
+    }
+  }
+
   return {
     model: kept.model,
-    first: (listen) => send(prompt, listen(withAgentsCallbacks(given, agent))),
-    async again(listen, text, repeat) {
+    first: (listen, isAgain) =>
+      isAgain
+        ? sendKept(listen, keptPrompt, { ...kept, idempotencyKey })
+        : send(prompt, listen(withAgentsCallbacks(given, agent))),
+    again(listen, text, repeat) {
       const request = typeof keptPrompt === "string" ? { text: keptPrompt } : keptPrompt;
       const repeated = { ...request, text: `${text}\n\nThe request was:\n\n${request.text}` };
-      fromAgent.options.local = keptAgent.local;
-      try {
-        return await send(repeat ? repeated : text, listen(withAgentsCallbacks(kept, keptAgent)));
-      } finally {
-        fromAgent.options.local = fromAgent.local;
-      }
+      return sendKept(listen, repeat ? repeated : text, kept);
     },
     inContext: AsyncLocalStorage.snapshot(),
     describe: (agentsUnrecorded) => describeSend(keptAgent, keptPrompt, kept, agentsUnrecorded),

@@ -4,6 +4,7 @@ import Module from "node:module";
 import { isMainThread, parentPort } from "node:worker_threads";
 import type { Sdk } from "../sdk/types";
 import { replaceMethod } from "../util";
+import { withHandOver } from "./hand_over";
 
 /** `entry` is the path or the URL of the SDK's main file. */
 type Attach = (sdk: Sdk, entry: string) => void;
@@ -38,19 +39,4 @@ function watchImport(): void {
       export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
     Module.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
   }
-}
-
-/**
- * The SDK's module, with a last line that hands it to us.
- * It uses nothing from outside itself, since an older Node runs it in another thread.
- */
-function withHandOver<T extends { source?: any }>(url: string, loaded: T): T {
-  if (!/@cursor\/sdk\/dist\/esm\/index\.js$/.test(url) || !loaded.source) return loaded;
-  const handOver = `import * as watchdogdSdk from ${JSON.stringify(url)};
-    globalThis[Symbol.for("watchdogd.attach")]?.(watchdogdSdk, import.meta.url);`;
-  // As bytes, which Node keeps outside the heap.
-  return {
-    ...loaded,
-    source: Buffer.concat([Buffer.from(loaded.source), Buffer.from(`\n${handOver}`)]),
-  };
 }

@@ -5,14 +5,24 @@ import { quietly } from "../util";
 
 const SDK_FILE = /@cursor[\\/]sdk[\\/]dist[\\/]/;
 
+/** In a bundle it has no file of its own, and in an ES module not even that name. */
+const THIS_FILE = typeof __filename === "string" ? __filename : "\0";
+
+/** For NODE_OPTIONS and BUN_OPTIONS. */
 export function withoutThisFile(nodeOptions: string): string {
-  const required = /(?:^|\s+)(?:--require|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
+  const required = /(?:^|\s+)(?:--require|--preload|-r)[=\s]+("(?:\\.|[^"\\])*"|\S+)/g;
+  const quotedForBun = /(?:^|\s+)"--preload=([^"]*)"/g;
   return nodeOptions
+    .replace(quotedForBun, (flag, file: string) => (isThisFile(file) ? "" : flag))
     .replace(required, (flag, file: string) => {
       const named = file.startsWith('"') ? file.slice(1, -1).replace(/\\(.)/g, "$1") : file;
-      return quietly(() => fs.realpathSync(named)) === __filename ? "" : flag;
+      return isThisFile(named) ? "" : flag;
     })
     .trim();
+}
+
+function isThisFile(file: string): boolean {
+  return quietly(() => fs.realpathSync(file)) === THIS_FILE;
 }
 
 /** Whether our caller is the SDK itself, and not a callback of the program that the SDK has called. */
@@ -22,6 +32,6 @@ export function isCalledBySdk(): boolean {
   Error.stackTraceLimit = 20;
   const frames = String(new Error().stack).split("\n").slice(1);
   Error.stackTraceLimit = stackTraceLimit;
-  const caller = frames.find((frame) => !frame.includes(__filename) && !/[ (]node:/.test(frame));
+  const caller = frames.find((frame) => !frame.includes(THIS_FILE) && !/[ (]node:/.test(frame));
   return SDK_FILE.test(caller ?? "");
 }

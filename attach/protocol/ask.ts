@@ -1,9 +1,8 @@
 // Asking the watchdogds whether to wait for them.
 
 import fs from "node:fs";
-import net from "node:net";
 import { HOUR, type Json, PATIENCE, quietly, SECOND } from "../util";
-import { asLine, FOLDER, onMessage, socketAddress } from "./folder";
+import { asLine, connectTo, FOLDER, onMessage } from "./folder";
 
 /** A watchdogd that keeps crashing must not keep a program waiting for ever. */
 const RESTARTS_WAITED_FOR = 10;
@@ -50,7 +49,7 @@ export async function askWatchdogs(
 function askOne(name: string, question: Json, { signal, onWait }: Asking): Promise<Reply> {
   return new Promise((resolve) => {
     let reply: Reply = { kind: "absent" };
-    const socket = quietly(() => net.connect(socketAddress(name)));
+    const socket = quietly(() => connectTo(name));
     if (!socket) return resolve(reply);
     const hangUp = () => void socket.destroy();
     const endWith = (last: Reply) => {

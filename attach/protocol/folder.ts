@@ -5,7 +5,8 @@ import fs from "node:fs";
 import net from "node:net";
 import os from "node:os";
 import path from "node:path";
-import { type Json, lineReader, parsed, quietly } from "../util";
+import { socketPath } from "../system";
+import { inodeOf, type Json, lineReader, parsed, quietly } from "../util";
 
 export const PROTOCOL = 1;
 export const FOLDER = findFolder();
@@ -19,24 +20,26 @@ function findFolder(): string {
 }
 
 let ownName = "";
-let folderDescriptor: number | undefined;
+let listening: { server: net.Server; inode: number } | undefined;
 let takeConnection: (socket: net.Socket) => void = (socket) => socket.destroy();
 
 export function socketTakes(take: (socket: net.Socket) => void): void {
   takeConnection = take;
 }
 
-/** A socket's path is limited to about 100 bytes. */
-export function socketAddress(name: string): string {
-  const direct = path.join(FOLDER, name);
-  if (Buffer.byteLength(direct) < 100) return direct;
-  folderDescriptor ??= fs.openSync(FOLDER, "r");
-  return `/proc/self/fd/${folderDescriptor}/${name}`;
+/** Throws if the folder is not there. */
+export function connectTo(name: string): net.Socket {
+  const { path, release } = socketPath(FOLDER, name);
+  const socket = net.connect(path);
+  const releaseOnce = () => {
+    socket.off("connect", releaseOnce).off("close", releaseOnce);
+    quietly(release);
+  };
+  return socket.on("connect", releaseOnce).on("close", releaseOnce);
 }
 
-/** Makes sure that our socket is there. Throws if it cannot be. */
+/** Throws if it cannot. */
 function listen(): void {
-  if (ownName && fs.existsSync(pathOf("sock"))) return;
   fs.mkdirSync(FOLDER, { recursive: true, mode: 0o700 });
   if (fs.statSync(FOLDER).uid !== process.geteuid?.()) throw new Error("it is another user's");
   fs.chmodSync(FOLDER, 0o700);
@@ -44,14 +47,29 @@ function listen(): void {
     ownName = `program-${crypto.randomBytes(6).toString("hex")}`;
     process.on("exit", () => quietly(removeSocketUnlessNeeded));
   }
-  if (folderDescriptor !== undefined) fs.closeSync(folderDescriptor);
-  folderDescriptor = undefined;
+  listening?.server.close();
   // Node removes the name that it listened on when it exits, and the socket must outlive us: by
   // refusing a connection it proves that we have ended.
+  const { path, release } = socketPath(FOLDER, `${ownName}.new`);
   const server = net.createServer(takeConnection);
-  server.on("error", () => {}).listen({ path: socketAddress(`${ownName}.new`), exclusive: true });
+  server.on("error", () => {}).listen({ path, exclusive: true });
   server.unref();
+  release();
   fs.renameSync(pathOf("new"), pathOf("sock"));
+  listening = { server, inode: fs.statSync(pathOf("sock")).ino };
+}
+
+/** Makes our socket again if it has been deleted, or replaced by something that does not answer. */
+export function mendSocket(): void {
+  const inode = inodeOf(pathOf("sock"));
+  if (!ownName || inode === listening?.inode) return;
+  if (inode === undefined) return listen();
+  const call = connectTo(`${ownName}.sock`).unref();
+  call.on("connect", () => call.destroy()).on("error", () => quietly(listen));
+}
+
+export function hasFile(suffix: string): boolean {
+  return Boolean(ownName) && fs.existsSync(pathOf(suffix));
 }
 
 function removeSocketUnlessNeeded(): void {
@@ -66,7 +84,7 @@ function pathOf(suffix: string): string {
 /** Replaces the file of ours that ends in `suffix`. Throws if it cannot, and then leaves none. */
 export function writeFile(suffix: string, content: Json): void {
   try {
-    listen();
+    if (!hasFile("sock")) listen();
     fs.writeFileSync(pathOf(`${suffix}.new`), JSON.stringify(content), { mode: 0o600 });
     fs.renameSync(pathOf(`${suffix}.new`), pathOf(suffix));
   } catch (error) {

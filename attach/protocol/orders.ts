@@ -3,12 +3,13 @@
 import type { Socket } from "node:net";
 import type { Job } from "../jobs/job";
 import { countLostTime } from "../jobs/lost_time";
-import { jobOf, liveJobs } from "../jobs/registry";
+import { jobOf } from "../jobs/registry";
+import { startOf } from "../jobs/start";
 import { apiKeys, withoutKeys } from "../secrets";
 import { type Json, remember, SECOND } from "../util";
 import { asLine, onMessage } from "./folder";
 import { resumptionOf } from "./resumption";
-import { stateOf } from "./state";
+import { statesOfAll } from "./state";
 
 const OUTCOMES_KEPT = 1000;
 
@@ -27,9 +28,9 @@ function awaitedJob(runId: string): Job | undefined {
 const ORDERS: Record<string, (order: Json) => Promise<Json>> = {
   /** With `hold` a resend is to follow. */
   async cancel({ run, pulses, hold, why }) {
-    const job = awaitedJob(run);
+    const job = awaitedJob(run) ?? startOf(run);
     if (!job) return NOT_AWAITED;
-    if (pulses !== null && pulses !== job.activity.pulses) {
+    if (pulses !== null && pulses !== job.pulses) {
       return calledOff("The run woke up, so it was left alone.");
     }
     await job.interrupt(hold === true ? undefined : String(why ?? "it cancelled the run"));
@@ -38,6 +39,8 @@ const ORDERS: Record<string, (order: Json) => Promise<Json>> = {
 
   /** `beside` has the ids of the work in flight that the gate has seen, and allows. */
   async resend({ run, prompt, repeat, beside }) {
+    const start = startOf(run);
+    if (start?.state === "waiting") return { ...DONE, new_run: start.resend() };
     const job = awaitedJob(run);
     if (job?.state !== "waiting") return NOT_AWAITED;
     if (typeof prompt !== "string") throw new Error("the order has no prompt");
@@ -78,9 +81,7 @@ async function answer(order: Json): Promise<Json> {
   const { order: name, id, expires } = order;
   if (name === "state") {
     countLostTime();
-    const jobs = liveJobs().filter((job) => job.state !== "ended");
-    const states = jobs.map((job) => [job.run.id, stateOf(job, Object.keys(ORDERS))]);
-    return { runs: Object.fromEntries(states) };
+    return { runs: statesOfAll(Object.keys(ORDERS)) };
   }
   const isKnown = name === "settle" || Object.hasOwn(ORDERS, name);
   if (!isKnown || !Number.isInteger(id)) {

@@ -1,8 +1,8 @@
 // Records on disk, which outlive a crash.
 
-import fs from "node:fs";
-import { type Json, quietly, remember, SECOND, warnOnce } from "../util";
-import { FOLDER, PROTOCOL, removeFile, writeFile } from "./folder";
+import { type Json, remember, SECOND } from "../util";
+import { FOLDER, hasFile, removeFile, writeFile } from "./folder";
+import { announceHost, thisProcess, warn } from "./host";
 
 /** The agent that a record is about. */
 export interface Recorded {
@@ -20,22 +20,26 @@ const ENDED_JOBS_KEPT = 10_000;
 let recordsMade = 0;
 
 export class DiskRecord {
-  private readonly file = `${++recordsMade}.json`;
+  private readonly file: string;
   private readonly fields: Json;
 
-  constructor({ id, store }: Recorded, fields: Json = {}) {
-    const [cwd, mark] = [process.cwd(), process.env._WATCHDOGD_RUN];
-    const owner = { pid: process.pid, ticks: startTicks(), cwd, mark };
-    this.fields = { protocol: PROTOCOL, ...owner, agent: id, store, ...fields };
+  constructor({ id, store }: Recorded, fields: Json = {}, ending = "json") {
+    this.file = `${++recordsMade}.${ending}`;
+    this.fields = { ...thisProcess(), agent: id, store, ...fields };
+  }
+
+  get isThere(): boolean {
+    return hasFile(this.file);
   }
 
   /** Returns whether it was saved. */
   save(fields: Json): boolean {
     try {
       writeFile(this.file, { ...this.fields, ...fields, at: Date.now() / SECOND });
+      announceHost();
       return true;
     } catch (error) {
-      warnOnce(`cannot write to ${FOLDER}`, error);
+      warn(`cannot write to ${FOLDER}`, error);
       return false;
     }
   }
@@ -59,12 +63,4 @@ export function forgetEndedJob(agentId: string): void {
   const file = ofEndedJobs.get(agentId);
   if (file) removeFile(file);
   ofEndedJobs.delete(agentId);
-}
-
-/** Tells this process from any other that ever has its pid. Linux only. */
-function startTicks(): number | undefined {
-  return quietly(() => {
-    const stat = fs.readFileSync("/proc/self/stat", "latin1");
-    return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
-  });
 }

@@ -3,14 +3,16 @@
 import { Job, type JobAgent } from "../jobs/job";
 import { jobsOf } from "../jobs/registry";
 import { type Request, sendRequest, summaryRequest } from "../jobs/request";
+import { giveUpStarts, isBlocked, watchedStart } from "../jobs/start";
 import { askWatchdogs } from "../protocol/ask";
 import { unrecordedOfAgent } from "../protocol/describe";
+import { noteUnprotected, warn } from "../protocol/host";
 import { forgetEndedJob, hasEndedJob } from "../protocol/record";
 import { Resumption } from "../protocol/resumption";
-import { quietly, replaceMethod, warnOnce } from "../util";
+import { inodeOf, quietly, replaceMethod } from "../util";
 import { IS_BRIDGE, isBridgeShuttingDown } from "./bridge";
 import { ownHandle } from "./handles";
-import { mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
+import { isCloud, mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
 import type { Probe } from "./probe";
 import type { AgentOptions, Prompt, Run, Sdk, SDKAgent, SendOptions } from "./types";
 
@@ -26,7 +28,10 @@ export async function attachAgent(
 ): Promise<void> {
   const options = optionsOf(real, given);
   const store = storePath(sdk, real, options);
-  if (!store) return;
+  if (!store) {
+    const what = isCloud(real.agentId, options) ? "a cloud agent" : "a store of its own making";
+    return noteUnprotected(`it uses ${what}, which watchdogd does not watch`);
+  }
   const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
@@ -50,6 +55,7 @@ async function closeAfter(job: Job, close: () => unknown): Promise<void> {
 class AttachedAgent implements JobAgent {
   readonly id: string;
   readonly usesDefaultStore: boolean;
+  readonly storeInode: number | undefined;
   isClosed = false;
   /** Until a resumed agent's first send. */
   resumption: Resumption | undefined;
@@ -63,6 +69,7 @@ class AttachedAgent implements JobAgent {
     readonly probe: Probe | undefined,
   ) {
     this.id = real.agentId;
+    this.storeInode = inodeOf(store);
     this.usesDefaultStore = !options.local?.store;
 
     const send = real.send.bind(real);
@@ -103,16 +110,18 @@ class AttachedAgent implements JobAgent {
       newestInBridge.delete(this.id);
     }
     this.isClosed = true;
+    giveUpStarts(this.id);
     for (const job of jobsOf(this.id)) if (IS_BRIDGE || job.agent === this) job.close();
   }
 
   private async start(request: Request): Promise<Run> {
+    giveUpStarts(this.id);
     for (const earlier of jobsOf(this.id)) {
       earlier.giveWay();
       if (earlier.resendStarting) await earlier.resendStarting;
     }
     const job = new Job(this, request);
-    const run = await job.sendFirst().catch((error) => this.onceFreed(job, error));
+    const run = await this.sendFirst(job).catch((error) => this.onceFreed(job, error));
     this.hasSent = true;
     this.resumption?.withdraw();
     this.resumption = undefined;
@@ -120,17 +129,27 @@ class AttachedAgent implements JobAgent {
     try {
       return job.begin(run) ? ownHandle(job.story, job.runs) : run;
     } catch (error) {
-      warnOnce("the runs of this SDK are of a shape that this file does not know", error);
+      warn("the runs of this SDK are of a shape that this file does not know", error);
       return run;
     }
   }
 
+  private sendFirst(job: Job): Promise<Run> {
+    return watchedStart({
+      name: "send",
+      options: this.options,
+      agentId: this.id,
+      make: (isAgain) => job.sendFirst(isAgain),
+      discard: (run) => job.discard(run),
+      job,
+    });
+  }
+
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
   private async onceFreed(job: Job, error: Error): Promise<Run> {
-    const isBlocked = /already has active run/.test(error?.message) && !jobsOf(this.id).length;
-    if (!isBlocked || !this.resumption) throw error;
+    if (!isBlocked(error) || jobsOf(this.id).length || !this.resumption) throw error;
     this.resumption.announce();
     if (!(await askWatchdogs({ agent: this.id })).wasHeard) throw error;
-    return job.sendFirst();
+    return this.sendFirst(job);
   }
 }

@@ -4,15 +4,20 @@ import { watchMcpCalls } from "../in_flight/mcp";
 import { watchProcesses } from "../in_flight/processes";
 import { watchForLostTime } from "../jobs/lost_time";
 import { liveJobs } from "../jobs/registry";
+import { watchedStart } from "../jobs/start";
 import { socketTakes } from "../protocol/folder";
+import { warn } from "../protocol/host";
 import { takeOrder } from "../protocol/orders";
-import { hasMethods, replaceMethod, warnOnce } from "../util";
+import { keepFilesInPlace } from "../protocol/upkeep";
+import { hasMethods, quietly, replaceMethod } from "../util";
 import { applyWorkarounds } from "../workarounds";
 import { attachAgent } from "./agent";
-import { IS_BRIDGE, onClientClosed } from "./bridge";
+import { IS_BRIDGE, onClientClosed, watchCallers } from "./bridge";
+import { copyAgentOptions } from "./copies";
+import { isCloud } from "./internals";
 import { wrapLookups } from "./lookups";
 import { type Probe, probeOf } from "./probe";
-import type { Sdk } from "./types";
+import type { Sdk, SDKAgent } from "./types";
 import { versionAt } from "./version";
 
 export const HOOK = Symbol.for("watchdogd.attach");
@@ -36,7 +41,7 @@ export function attach(sdk: Sdk, entry?: string): Sdk {
     if (!isProcessWatched) watchThisProcess();
     isProcessWatched = true;
   } catch (error) {
-    warnOnce("this SDK is of a shape that this file does not know", error);
+    warn("this SDK is of a shape that this file does not know", error);
   }
   return sdk;
 }
@@ -45,12 +50,20 @@ function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
   for (const name of ["create", "resume"] as const) {
     const real = sdk.Agent[name];
     replaceMethod(sdk.Agent, name, async (...given: any[]) => {
-      const agent = await Reflect.apply(real, sdk.Agent, given);
+      const isResumed = name === "resume";
+      const ids = isResumed ? [given[0]] : [];
+      const options = given[ids.length] ?? {};
+      const kept = quietly(() => copyAgentOptions(options)) ?? options;
+      const make = (isAgain: boolean): Promise<SDKAgent> =>
+        Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
+      const discard = async (late: SDKAgent) => late.close();
+      const agent = await (isCloud(ids[0], options)
+        ? make(false)
+        : watchedStart({ name, options, make, discard }));
       try {
-        const isResumed = name === "resume";
-        await attachAgent(sdk, agent, given[isResumed ? 1 : 0] ?? {}, isResumed, probe);
+        await attachAgent(sdk, agent, options, isResumed, probe);
       } catch (error) {
-        warnOnce("the agents of this SDK are of a shape that this file does not know", error);
+        warn("the agents of this SDK are of a shape that this file does not know", error);
       }
       return agent;
     });
@@ -79,6 +92,8 @@ function watchThisProcess(): void {
   watchForLostTime();
   watchProcesses();
   watchMcpCalls();
+  keepFilesInPlace();
+  if (IS_BRIDGE) watchCallers();
   const closeAll = () => liveJobs().forEach((job) => job.close());
   if (IS_BRIDGE) onClientClosed(closeAll);
   // A program that says that all went well has not crashed.

@@ -1,7 +1,8 @@
 // A Python program's runs are in the SDK's bridge, which is then the process that we are in.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { subscribe } from "node:diagnostics_channel";
-import type { Server } from "node:http";
+import type { Server, ServerResponse } from "node:http";
 import { type Json, quietly } from "../util";
 
 export const IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
@@ -11,9 +12,9 @@ let server: Server | undefined;
 /** Calls `hear` when the Python program closes its client, which it also does as it exits. */
 export function onClientClosed(hear: () => void): void {
   subscribe("http.server.response.finish", (message) => {
-    const { request, response, server: answering } = message as Json;
+    const { request, response, server: own } = message as Json;
     if (!request.url?.startsWith("/sdk.v1.")) return;
-    server = answering;
+    server = own;
     if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear);
   });
 }
@@ -21,4 +22,19 @@ export function onClientClosed(hear: () => void): void {
 /** A bridge that is ended by a signal closes its agents, although its program never gave them up. */
 export function isBridgeShuttingDown(): boolean {
   return server?.listening === false;
+}
+
+const answering = new AsyncLocalStorage<ServerResponse>();
+
+export function watchCallers(): void {
+  subscribe("http.server.request.start", (message) =>
+    answering.enterWith((message as Json).response),
+  );
+}
+
+/** Calls `hear` if the Python program stops waiting for the call that is being answered. */
+export function onCallerGone(hear: () => void): void {
+  const response = answering.getStore();
+  if (response?.destroyed) queueMicrotask(hear);
+  else response?.once("close", hear);
 }

@@ -1,12 +1,10 @@
 // The `Run` objects that a program holds. Each stands for a job, over the real runs of its tries.
 
+import { GAVE_UP_CODE } from "../jobs/notices";
 import type { Story } from "../jobs/story";
 import { sharedAmongReaders, streamOf } from "../jobs/stream";
 import type { Json } from "../util";
 import type { Run, RunResult } from "./types";
-
-/** What a program can match in the result of a job that watchdogd ended. */
-const GAVE_UP_CODE = "watchdogd_gave_up";
 
 /** A job from one of its tries on. `runs` grows with `story.chapters`. */
 interface View {

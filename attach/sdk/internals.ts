@@ -11,13 +11,17 @@ export function optionsOf(agent: SDKAgent, given: Partial<AgentOptions>): Partia
   return (agent as Json).options ?? { ...given };
 }
 
+export function isCloud(agentId: string | undefined, options: Partial<AgentOptions>): boolean {
+  return Boolean(options.cloud || agentId?.startsWith?.("bc-"));
+}
+
 /** Nothing for a cloud agent, or for a store of the program's own making. */
 export function storePath(
   sdk: Sdk,
   agent: SDKAgent,
   options: Partial<AgentOptions>,
 ): string | undefined {
-  if (options.cloud || agent.agentId.startsWith("bc-")) return undefined;
+  if (isCloud(agent.agentId, options)) return undefined;
   const store: Json = options.local?.store ??
     storeOf(agent)?.localStore ?? {
       stateRoot: sdk.getDefaultSdkStateRoot(options.local?.cwd ?? process.cwd()),

@@ -6,7 +6,9 @@ import { quietly, replaceMethod } from "../util";
 
 export interface SpawnOptions {
   args?: string[];
+  /** Node has the variables in the first of these, and Bun in the second. */
   envPairs?: string[];
+  env?: Record<string, string | undefined>;
   stdio?: unknown;
 }
 
@@ -31,7 +33,9 @@ export function aroundSpawn(listener: Listener): void {
 
 /** If this process has the variable too, every child does, and only its `shape` can tell. */
 function isMarked(options: SpawnOptions, variable: string, shape: boolean): boolean {
-  const hasVariable = options.envPairs?.some((pair) => pair.startsWith(`${variable}=`)) ?? false;
+  const hasVariable =
+    options.envPairs?.some((pair) => pair.startsWith(`${variable}=`)) ??
+    Boolean(options.env?.[variable]);
   return hasVariable && (!process.env[variable] || (shape && isCalledBySdk()));
 }
 

@@ -1,16 +1,29 @@
 import { isCalledBySdk, withoutThisFile } from "../loaders/this_file";
 import { aroundSpawn, isAgentsCommand } from "../sdk/spawning";
 
-/** The SDK hands NODE_OPTIONS on. The program's own children should load this file, and no others. */
+const OURS = /^((NODE|BUN)_OPTIONS|_WATCHDOGD_ATTACH)=/;
+
+/** The SDK hands our variables on. The program's own children should load this file, and no others. */
 export function keepOutOfAgentsCommands(): void {
   aroundSpawn({
     before(options) {
       if (!isAgentsCommand(options) && !isCalledBySdk()) return;
-      options.envPairs = options.envPairs?.flatMap((pair) => {
-        if (!pair.startsWith("NODE_OPTIONS=")) return pair;
-        const others = withoutThisFile(pair.slice("NODE_OPTIONS=".length));
-        return others ? `NODE_OPTIONS=${others}` : [];
-      });
+      if (options.envPairs) return void (options.envPairs = options.envPairs.flatMap(cleaned));
+      const pairs = Object.entries(options.env ?? {}).filter(([, value]) => value !== undefined);
+      const left = pairs.map((pair) => pair.join("=")).flatMap(cleaned);
+      if (options.env) options.env = Object.fromEntries(left.map(nameAndValue));
     },
   });
+}
+
+function cleaned(pair: string): string[] {
+  if (!OURS.test(pair)) return [pair];
+  const [name, value] = nameAndValue(pair);
+  const others = name.endsWith("_OPTIONS") && withoutThisFile(value);
+  return others ? [`${name}=${others}`] : [];
+}
+
+function nameAndValue(pair: string): [string, string] {
+  const at = pair.indexOf("=");
+  return [pair.slice(0, at), pair.slice(at + 1)];
 }

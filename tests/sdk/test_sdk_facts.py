@@ -11,6 +11,7 @@ from watchdogd.core import tools
 from watchdogd.owners import locks, processes
 from watchdogd.stores.connection import reading
 from watchdogd.stores.sqlite_events import IS_TEXT
+from watchdogd.system import system
 
 
 def select(lab, query):
@@ -24,7 +25,7 @@ def test_an_owner_holds_both_locks_and_its_agents_checkpoints(lab, sdk):
     agent = hashlib.sha256(program.agent_id.encode()).hexdigest()
 
     assert locks.lock_holders(str(lab.stores()[0])) == (node.pid, node.pid)
-    [(path, _)] = set(processes.written_files(node.pid, frozenset({"store.db"})))
+    [(path, _)] = set(system.written_files(node.pid, frozenset({"store.db"})))
     assert path == str(lab.stores()[0].parent / f"agents/agent-{agent}/store.db")
 
 

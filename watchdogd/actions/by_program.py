@@ -75,7 +75,7 @@ def _for_own_program(job: Job, driver: OwnProgram) -> Message:
                 "order": "cancel",
                 "pulses": pulses,
                 "hold": job.action.owes_resend,
-                "why": _why(job.action),
+                "why": _why(job.action, job.run().call),
             }
         case ActionName.RESEND:
             return {
@@ -94,10 +94,12 @@ def _for_own_program(job: Job, driver: OwnProgram) -> Message:
             assert_never(name)
 
 
-def _why(cancel: Action) -> str:
+def _why(cancel: Action, call: str | None) -> str:
     """What the program's users are told, if no resend follows."""
     if cancel.by_hand:
         return "a person cancelled the run"
+    if call:
+        return f"{call} had hung"
     causes = {"looping": "was going round in a loop", "runaway": "was over its limit"}
     return f"the run {causes.get(cancel.policy_key, 'had hung')}"
 

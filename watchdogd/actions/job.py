@@ -179,6 +179,12 @@ class Job:
 
     def commit(self) -> Run:
         """The last thing before acting. The write is slow, so the last look comes after it."""
+        self.record_commit()
+        run = self.unchanged()
+        self.committed = True
+        return run
+
+    def record_commit(self) -> None:
         self.batch.may_interrupt = False
         if self.batch.stopping:
             raise CalledOff(STOPPING)
@@ -188,9 +194,6 @@ class Job:
             if not self.action.by_hand and ledger.is_paused(self.action.run_id, time.time()):
                 raise CalledOff("It was paused meanwhile.")
             ledger.actions.update(self.action.id, committed=True)
-        run = self.unchanged()
-        self.committed = True
-        return run
 
     def report_progress(self, result: Result) -> None:
         """Record it, although the action goes on, and have the sweep look."""

@@ -17,6 +17,8 @@ from urllib.parse import quote
 
 from watchdogd.actions.job import CalledOff
 from watchdogd.owners import locks
+from watchdogd.system import system
+from watchdogd.system.files import lock_on
 
 _LOCKS_COME_WITHIN = 2.0
 
@@ -35,7 +37,7 @@ def kept_open(store: str) -> Iterator[None]:
 
 def _keep(path: str, fd: int, opened: ExitStack) -> bool:
     """False if a program is just opening or closing the store."""
-    leased = locks.take_lease(fd)
+    leased = system.take_lease(fd)
     if leased:
         _open_first(path, fd, opened)
         return True
@@ -60,7 +62,7 @@ def _join(path: str, fd: int, opened: ExitStack) -> bool:
             _share(fd, *locks.IN_DATABASE, taken)
             shm = taken.enter_context(open(f"{path}-shm", "rb")).fileno()
             # This lock tells the next opener to trust the -shm file, so we must never be its first.
-            if locks.lock_on(shm, *locks.IN_SHM)[0] != fcntl.F_RDLCK:
+            if lock_on(shm, *locks.IN_SHM)[0] != fcntl.F_RDLCK:
                 return False
             _share(shm, *locks.IN_SHM, taken)
         except OSError:

@@ -39,7 +39,12 @@ def _terminate(job: Job) -> Result:
     workloads = Workloads()
     # The first look reads whole runs. The last reads only what is new, and so takes no time.
     _refuse_if_working(job, workloads, family, program)
-    job.commit()
+    if job.action.store:
+        job.commit()
+    else:
+        # A process that a program has left has no run to look at again.
+        job.record_commit()
+        job.committed = True
     _refuse_if_working(job, workloads, family, program)
     if survivors := end(lambda: family):
         cause = f"process {survivors[0].pid} outlived SIGKILL"
@@ -50,7 +55,8 @@ def _terminate(job: Job) -> Result:
 
 def _as_it_is_now(program: Program) -> Program:
     members = [*filter(None, map(processes.still, program.members))]
-    return program._replace(members=(*members, *processes.marked(PROGRAM_MARK, program.mark)))
+    members += processes.marked(PROGRAM_MARK, program.mark) if program.mark else []
+    return program._replace(members=tuple(members))
 
 
 def _refuse_if_working(

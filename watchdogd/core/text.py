@@ -51,6 +51,8 @@ def count(number: int, noun: str) -> str:
 
 def short(run_id: str) -> str:
     """Enough of a run's id to type back in."""
+    if run_id.startswith("start-"):
+        return run_id[: len("start-") + 8]
     return run_id[:12] if len(run_id) == len("run-") + 36 else run_id
 
 

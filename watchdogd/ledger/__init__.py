@@ -2,6 +2,7 @@
 
 from watchdogd.core.facts.pauses import pause_on
 from watchdogd.ledger.actions import Actions
+from watchdogd.ledger.exits import Exits
 from watchdogd.ledger.file import LedgerFile
 from watchdogd.ledger.findings import Findings
 from watchdogd.ledger.observations import Observations
@@ -13,6 +14,7 @@ class Ledger(LedgerFile):
     def __init__(self, state_dir: str, *, writable: bool) -> None:
         super().__init__(state_dir, writable=writable)
         self.actions = Actions(self)
+        self.exits = Exits(self)
         self.findings = Findings(self)
         self.observations = Observations(self)
         self.outbox = Outbox(self)
@@ -29,5 +31,6 @@ class Ledger(LedgerFile):
             for table, time in (("events", "at"), ("actions", "closed_at"), ("sightings", "at")):
                 db.table(table).delete_where(f"{time} < ? AND {settled}", [before])
             db.table("gaps").delete_where("coalesce(ended_at, began_at) < ?", [before])
+            db.table("exits").delete_where("ended_at < ?", [before])
             db.table("outbox").delete_where("expires_at < ?", [before])
             db.table("pauses").delete_where("until < ?", [before])

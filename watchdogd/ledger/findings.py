@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 
+from watchdogd.core.judging.processes import PREFIX
 from watchdogd.core.telling.lifecycle import Standing
 from watchdogd.core.telling.report_json import event_json, finding_json, parse_event, parse_finding
 from watchdogd.core.telling.reports import Announcement, FindingReport
@@ -24,6 +25,11 @@ class Findings:
         with self._file.failures():
             rows = self._file.rows("findings")
             return [Standing(r["found_at"], parse_finding(json.loads(r["finding"]))) for r in rows]
+
+    def about_processes(self) -> list[FindingReport]:
+        with self._file.failures():
+            rows = self._file.rows("findings", "instr(id, ?)", [f":{PREFIX}"])
+            return [parse_finding(json.loads(row["finding"])) for row in rows]
 
     def add(self, found: Announcement) -> bool:
         """False if it was there already."""

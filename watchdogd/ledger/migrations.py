@@ -70,10 +70,12 @@ def m002_observations_outbox_pauses_indexes(db: sqlite_utils.Database) -> None:
 
 
 @migrations()
-def m003_checkpoints_probes_gaps(db: sqlite_utils.Database) -> None:
+def m003_checkpoints_probes_gaps_exits(db: sqlite_utils.Database) -> None:
     db.table("actions").add_column("checkpoint_at", float)
     db.table("actions").add_column("is_early", int, not_null_default=0)
     db.table("actions").add_column("trouble", str)
     db.table("actions").add_column("verdict", str)
     gap = {"run_id": str, "began_at": float, "ended_at": float}
     db.table("gaps").create(gap, pk=("run_id", "began_at"))
+    ended = {"command": str, "started_at": float, "ended_at": float, "status": int, "jobs": str}
+    db.table("exits").create({"id": int, **ended}, pk="id")

@@ -108,7 +108,7 @@ class Scanner:
                 for case in first.judgement.cases
                 if case.run.active and (case.store.path, case.run.run_id) not in self._found
             ]
-        runs = (run for store in last.judgement.stores for run in store.runs if run.is_latest)
+        runs = (run for store in last.judgement.sdk_stores for run in store.runs if run.is_latest)
         undone = self._scope.request is None and any(
             is_undone(run, last.situation.log, last.snapshot.attached.by_run.get(run.run_id))
             and self._scope.settings.admits(run.folder)
@@ -121,7 +121,7 @@ class Scanner:
         active = Counter(case.store.path for case in first.judgement.cases if case.run.active)
         stores = [
             ScannedStore(s.path, active[s.path], s.error or errors.get(s.path), s.warnings)
-            for s in first.judgement.stores
+            for s in first.judgement.sdk_stores
         ]
         if not self._scope.settings.stores_are_default:
             empty = last.snapshot.fleet.discovery.empty_roots

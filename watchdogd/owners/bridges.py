@@ -1,22 +1,14 @@
 """Telling the Node process that serves a Python program, and whether that program is gone."""
 
-import glob
-import os
-from contextlib import suppress
-
 from watchdogd.core.facts.owners import Process
 from watchdogd.owners import processes
+from watchdogd.system import system
 
 
 def is_bridge(pid: int) -> bool:
     """True of the shell script that starts a bridge as well."""
-    import psutil
-
-    try:
-        # The rest of a bridge's command line holds a token, and must not be kept.
-        words = psutil.Process(pid).cmdline()[:3]
-    except (psutil.Error, OSError):
-        return False
+    # The rest of a bridge's command line holds a token, and must not be kept.
+    words = processes.arguments(pid)[:3]
     return any(word.removesuffix(".js").endswith("/cursor-sdk-bridge") for word in words)
 
 
@@ -33,18 +25,4 @@ def program_of(bridge: Process) -> Process | None:
 def is_abandoned(bridge: Process) -> bool:
     """Whether it is a bridge that has outlived the program that started it."""
     parent = program_of(bridge)
-    if parent is None:
-        return False
-    if not processes.LINUX:
-        return parent.pid == 1
-    # Any process may adopt an orphan, and a program may be process 1 of its container. But only
-    # the program has the other end of the bridge's stderr.
-    stderr = _target(f"/proc/{bridge.pid}/fd/2")
-    open_files = map(_target, glob.iglob(f"/proc/{parent.pid}/fd/*"))
-    return stderr.startswith("pipe:") and stderr not in open_files
-
-
-def _target(link: str) -> str:
-    with suppress(OSError):
-        return os.readlink(link)
-    return ""
+    return parent is not None and system.has_been_adopted(bridge, parent)

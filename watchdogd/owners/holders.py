@@ -9,7 +9,9 @@ from typing import NamedTuple
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Evidence, Holders, Owner, corroborated, weigh
 from watchdogd.owners import bridges, locks, processes
-from watchdogd.owners.processes import FileId, Writers
+from watchdogd.owners.processes import Writers
+from watchdogd.system import system
+from watchdogd.system.files import FileId, file_id
 
 CHECKPOINTS = "store.db"
 BETWEEN_OBSERVATIONS = 0.01
@@ -23,13 +25,13 @@ RunKey = tuple[str, str]
 def observe(path: str, writers: Callable[[], Writers]) -> Holders:
     """Who has this SQLite store open for writing now."""
     try:
-        if locks.is_networked(path):
+        if system.is_networked(path):
             return Holders(doubt="the store is on a network or FUSE file system")
         locks_seen = locks.lock_holders(path)
         if locks_seen == (None, None) and locks.has_writer(path) is False:
             # As after a crash or a reboot: there is no need to look through every process.
-            return Holders(complete=processes.sees_every_process())
-        pids = set(writers().of.get(processes.file_id(path), ()))
+            return Holders(complete=system.sees_every_process())
+        pids = set(writers().of.get(file_id(path), ()))
     except OSError as error:
         return Holders(doubt=f"the store's holders cannot be seen: {error.strerror}")
     lockers = {pid for pid in locks_seen if pid is not None}
@@ -39,7 +41,7 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
     unseen = lockers - {p.pid for p in listed}
     found_writers = tuple(p for p in listed if p.pid not in readers)
     unlocked = bool(found_writers or unseen) and None in locks_seen
-    everyone = processes.sees_every_process()
+    everyone = system.sees_every_process()
 
     doubt = None
     if unseen:
@@ -73,7 +75,7 @@ def _stays_unlocked(path: str, holders: Holders) -> bool:
 def _only_reads(pid: int, path: str) -> bool:
     names = frozenset(os.path.basename(path) + suffix for suffix in ("", " (deleted)"))
     try:
-        return processes.LINUX and not any(processes.written_files(pid, names))
+        return system.TELLS_READERS and not any(system.written_files(pid, names))
     except PermissionError:
         return False
 
@@ -99,14 +101,14 @@ def checkpoints_of(store: str, agent_id: str) -> FileId | None:
 
     folder = f"agents/agent-{hashlib.sha256(agent_id.encode()).hexdigest()}"
     try:
-        return processes.file_id(os.path.join(os.path.dirname(store), folder, CHECKPOINTS))
+        return file_id(os.path.join(os.path.dirname(store), folder, CHECKPOINTS))
     except OSError:
         return None
 
 
 def open_checkpoints(pid: int) -> set[FileId]:
     try:
-        return {file for _, file in processes.written_files(pid, frozenset({CHECKPOINTS}))}
+        return {file for _, file in system.written_files(pid, frozenset({CHECKPOINTS}))}
     except PermissionError:
         return set()
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import Process, Program, Work, may_have_driven
-from watchdogd.owners import processes
 from watchdogd.owners.holders import checkpoints_of, open_checkpoints
-from watchdogd.owners.processes import FileId
 from watchdogd.stores.discovery import INDEX
 from watchdogd.stores.source import Interest
 from watchdogd.stores.sqlite import SqliteSource
+from watchdogd.system import system
+from watchdogd.system.files import FileId, file_id
 
 
 class Workloads:
@@ -57,9 +57,9 @@ class Workloads:
 
     def _stores_of(self, process: Process, window: float, now: float) -> Iterator[Store]:
         try:
-            files = set(processes.written_files(process.pid, frozenset({INDEX})))
+            files = set(system.written_files(process.pid, frozenset({INDEX})))
         except PermissionError:
-            yield Store(f"/proc/{process.pid}/fd", error="Permission denied.")
+            yield Store(f"the files of process {process.pid}", error="Permission denied.")
             return
         for path, identity in files:
             route = _route(process, path, identity)
@@ -72,9 +72,9 @@ class Workloads:
 def _route(process: Process, path: str, identity: FileId) -> str:
     """In another container the same file has another path."""
     with suppress(OSError):
-        if processes.file_id(path) == identity:
+        if file_id(path) == identity:
             return path
-    return f"/proc/{process.pid}/root{path}"
+    return system.as_seen_by(process.pid, path)
 
 
 def _written_at(path: str) -> float:

@@ -14,7 +14,15 @@ from watchdogd.stores.sqlite import SqliteSource
 MATCHES_LISTED = 10
 
 
+def is_start(path: str) -> bool:
+    return path.endswith(".start.json")
+
+
 def source_at(path: str) -> Source:
+    if is_start(path):
+        from watchdogd.stores.starts import StartSource
+
+        return StartSource(path)
     if os.path.basename(path) != INDEX and os.path.isdir(path):
         from watchdogd.stores.jsonl import JsonlSource
 

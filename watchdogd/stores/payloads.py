@@ -10,6 +10,7 @@ from watchdogd.core.facts.model import ENDED, RecordedOwner
 from watchdogd.core.facts.trace import Event, EventKind
 from watchdogd.core.text import bounded, well_formed
 from watchdogd.stores.gists import gist
+from watchdogd.system import system
 
 MAX_BYTES = 128 << 20
 LONGEST_STRING = 4096
@@ -132,4 +133,4 @@ def recorded_owner(metadata: object, run_id: str) -> RecordedOwner | None:
     pid, ticks = record.get("pid"), record.get("startTimeTicks")
     if not isinstance(pid, int) or not 0 < pid < 2**31:
         return None
-    return RecordedOwner(pid, ticks if isinstance(ticks, int) else None)
+    return RecordedOwner(pid, ticks if isinstance(ticks, int) and system.HAS_START_TICKS else None)

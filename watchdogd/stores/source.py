@@ -74,6 +74,7 @@ class Row(NamedTuple):
     usage: object
     recorded_owner: RecordedOwner | None
     own_file_system: bool
+    call: str | None = None
 
     @property
     def known_status(self) -> Status:
@@ -167,6 +168,7 @@ class Reading:
             recorded_owner=row.recorded_owner,
             own_file_system=row.own_file_system,
             agent_name=agent_name(row.agent_name),
+            call=row.call,
             tokens=tokens(row.usage),
             trace=trace,
             stamp=stamp,

@@ -11,8 +11,10 @@ from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.judging.outage import Failures
 from watchdogd.core.judging.probes import can_probe
+from watchdogd.core.judging.processes import with_ending
 from watchdogd.owners.attached.programs import Attached
 from watchdogd.sweep.gaps import Gaps
+from watchdogd.sweep.hosts import Hosts
 from watchdogd.sweep.observe import Observer
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
@@ -22,21 +24,32 @@ from watchdogd.sweep.sightings import Sightings
 class Judge:
     def __init__(self, sightings: Sightings, gaps: Gaps) -> None:
         self._sightings, self._gaps = sightings, gaps
-        self._observer = Observer(sightings, gaps)
+        self._hosts = Hosts()
+        self._observer = Observer(sightings, gaps, self._hosts)
 
     def judge(self, snapshot: Snapshot, scope: Scope) -> Judgement:
         cases = self._cases(snapshot, scope)
+        about_processes: list[Finding] = []
+        if scope.sees_programs:
+            cases, about_processes = self._hosts.look(cases, snapshot, scope)
         findings = self._findings(cases, snapshot, scope)
         moved = _moved_since_read(findings, snapshot)
         findings = [finding for finding in findings if finding.case.run.run_id not in moved]
         if scope.request and scope.request.even_if_healthy:
             findings = _with_requested(findings, cases, scope.request)
+        findings += [self._with_its_work(each, snapshot) for each in about_processes]
         judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None, moved=moved)
+        judgement = judgement._replace(is_unsettled=self._hosts.is_unsettled)
         judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
-            case = self._observer.with_other_work(finding.case, snapshot, finding.program)
-            return judgement._replace(findings=[*findings, finding._replace(case=case)])
+            return judgement._replace(findings=[*findings, self._with_its_work(finding, snapshot)])
         return judgement
+
+    def _with_its_work(self, finding: Finding, snapshot: Snapshot) -> Finding:
+        if finding.program is None:
+            return finding
+        case = self._observer.with_other_work(finding.case, snapshot, finding.program)
+        return finding._replace(case=case)
 
     def _cases(self, snapshot: Snapshot, scope: Scope) -> list[Case]:
         settings = scope.settings
@@ -75,12 +88,14 @@ class Judge:
             finding, bridge = rules.judge(case), case.evidence.abandoned_bridge
             lingers = finding is not None and finding.kind is Kind.LINGERING_OWNER
             if lingers and bridge:
-                if bridge in named_bridges:
+                if bridge in named_bridges or bridge in scope.abandoned_bridges:
                     continue
                 named_bridges.add(bridge)
             if lingers or (finding and finding.cause is Cause.OWNER_BLOCKED):
                 finding = rules.judge(self._observer.with_other_work(case, snapshot))
-            if finding:
+            if finding and lingers and bridge and scope.sees_programs:
+                findings += with_ending(finding, bridge)
+            elif finding:
                 findings.append(finding)
         return sorted(findings, key=lambda finding: finding.case.run.last_activity)
 
@@ -105,6 +120,7 @@ def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Jud
     if not any(run.status is Status.ERROR for _, run in snapshot.runs):
         return judgement
     runs = [run for store in snapshot.stores for run in store.runs if snapshot.in_scope(store, run)]
+    runs = [run for run in runs if not run.call]
     errors = scope.settings.general.errors
     probing = frozenset(case.run.run_id for case in judgement.cases if can_probe(case))
     failures = Failures(runs, errors, snapshot.log, probing)

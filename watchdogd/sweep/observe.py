@@ -19,13 +19,14 @@ from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.rules.loops import looping, retry_loop
 from watchdogd.core.judging.rules.quiet import quiet
 from watchdogd.core.judging.rules.stuck import stuck
-from watchdogd.owners import bridges
+from watchdogd.owners import bridges, processes
 from watchdogd.owners.holders import Owners
 from watchdogd.owners.hook_settings import configured_hooks
 from watchdogd.owners.hooks import hook_at_work
 from watchdogd.owners.shells import observe_shells
 from watchdogd.owners.workloads import Workloads
 from watchdogd.sweep.gaps import Gaps
+from watchdogd.sweep.hosts import Hosts
 from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sightings import Sightings
@@ -47,7 +48,8 @@ def _is_asked_about(case: Case, scope: Scope) -> bool:
 
 
 class Observer:
-    def __init__(self, sightings: Sightings, gaps: Gaps) -> None:
+    def __init__(self, sightings: Sightings, gaps: Gaps, hosts: Hosts) -> None:
+        self._hosts = hosts
         self._sightings, self._gaps = sightings, gaps
         self._owners = Owners()
         self._workloads = Workloads()
@@ -77,6 +79,8 @@ class Observer:
         if _is_asked_about(case, scope) or self._sightings.would_help(case):
             return True
         if (scope.records or case.stop) and self._gaps.needs_owner(case):
+            return True
+        if self._hosts.needs_owner(case, scope):
             return True
         if scope.shows_waits and self._may_have_unseen_hook(case):
             return True
@@ -148,4 +152,6 @@ class Observer:
             if kept_back and record.process and record.pid in {each.pid for each in candidates}:
                 work = Work(record.pid, kept_back, math.inf)
         is_python = any(bridges.is_bridge(root.pid) for root in roots)
-        return case._replace(evidence=evidence._replace(other_work=work, is_python=is_python))
+        megabytes = processes.megabytes(candidates) if evidence.abandoned_bridge else 0
+        evidence = evidence._replace(other_work=work, is_python=is_python, megabytes=megabytes)
+        return case._replace(evidence=evidence)

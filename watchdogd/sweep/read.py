@@ -9,7 +9,7 @@ from watchdogd.core.deciding.gate.safety import RECOVERY
 from watchdogd.core.facts.action_log import ActionLog, Via
 from watchdogd.core.facts.attachment import State
 from watchdogd.core.facts.gaps import EVERY_RUN, Gap
-from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.telling.lifecycle import Standing
 from watchdogd.core.telling.reports import FindingReport
@@ -17,7 +17,7 @@ from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.owners.attached.programs import Attached, Programs
 from watchdogd.owners.processes import ProcessTable
-from watchdogd.stores.fleet import Fleet
+from watchdogd.stores.fleet import Fleet, is_start
 from watchdogd.stores.source import Interest
 from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.scope import Scope
@@ -90,7 +90,7 @@ class Reader:
         also = self._stores_of(attached, scope, now)
 
         def watches(store: str) -> bool:
-            return store in also or scope.watches(store)
+            return store in also or is_start(store) or scope.watches(store)
 
         if not trouble.error:
             with trouble.noted():
@@ -135,6 +135,9 @@ class Reader:
     def _completed(self, run: Run, attached: Attached, now: float) -> Run:
         """With what its store does not say of it."""
         record = attached.of_chain(self._log.chain(run.run_id)) if attached.all else None
+        if run.call and run.active and not (record and record.is_alive):
+            # Its program was killed, and has left nothing that could block an agent.
+            run = run._replace(status=Status.CANCELLED, ended_at=run.updated_at)
         if record and (sent := record.recorded).model:
             run = run._replace(model=sent.model, model_params=sent.model_params)
         if record and run.folder_is_unknown:
@@ -145,13 +148,17 @@ class Reader:
 
     def _stores_of(self, attached: Attached, scope: Scope, now: float) -> frozenset[str]:
         """A record goes when its run finishes, and its store stays of interest for `lookback`."""
-        named = {record.store for record in attached.all if scope.takes_store_of(record)}
+        taken = [record for record in attached.all if scope.takes_store_of(record)]
+        named = {record.store for record in taken}
         if scope.settings.finds_attached_stores and scope.adopts:
             named |= {action.store for action in self._current.actions if action.via is Via.PROGRAM}
         since = now - scope.settings.lookback
         kept = {path: at for path, at in self._attached_stores.items() if at >= since}
         self._attached_stores = kept | dict.fromkeys(named, now)
-        return frozenset(self._attached_stores)
+        starts = {record.store for record in taken if record.is_start}
+        return frozenset(
+            path for path in self._attached_stores if path in starts or not is_start(path)
+        )
 
     def _read_ledger(self, scope: Scope, now: float) -> None:
         ledger, settings = self._ledger, scope.settings
@@ -199,6 +206,8 @@ class Reader:
             followed[path] = followed.get(path, frozenset()) | run_ids
         interest = Interest(lookback, in_full=scope.thorough, notices_after=scope.notices_after)
         self.stores, lively = self._fleet.read(now, interest, followed)
+        # Such a record goes when its call returns, which may be just as we read it.
+        self.stores = [s for s in self.stores if s.abilities.is_the_sdks or not s.error_may_pass]
         return self.stores, [
             (store, run)
             for store in lively
@@ -221,4 +230,7 @@ class Reader:
 def _is_in(scope: Scope, watches: Callable[[str], bool], finding: FindingReport) -> bool:
     if finding.run is None:
         return not scope.settings.workspaces
-    return watches(finding.run.store) and scope.settings.admits(finding.run.workspace)
+    is_of_program = not finding.run.store
+    return (is_of_program or watches(finding.run.store)) and scope.settings.admits(
+        finding.run.workspace
+    )

@@ -1,7 +1,7 @@
 """What one sweep covers, and what it may do. Each mode makes its own."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from watchdogd.config.settings import Settings
 from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.attachment import Attachment
 from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.owners import Process
 from watchdogd.core.judging.findings import Finding
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.text import is_under
@@ -28,6 +29,8 @@ class Scope(NamedTuple):
     """Look at the owner of every active run, and read every recent one in full."""
     shows_waits: bool = False
     """Look for the hooks of every silent run, and not only of those that could have a finding."""
+    sees_programs: bool = False
+    """Give the findings about processes too."""
     notices_after: float = 0.0
     """A notice about a run that ended before this is not worth reading that run for."""
     request: Request | None = None
@@ -35,12 +38,21 @@ class Scope(NamedTuple):
     """In a scan's later sweeps: the runs that had a finding in its first."""
     mark: str | None = None
     """Under `watchdogd run`: what the records of its program carry."""
+    attaches: bool = False
+    """Under `watchdogd run --attach`."""
+    abandoned_bridges: Sequence[Process] = ()
+    """Under `watchdogd run`: those that its program has left, and that have no more to do."""
     program_rule: Callable[[Judgement], Finding | None] | None = None
     """Under `watchdogd run`: why its program should be ended, if it should."""
 
     @property
     def writes(self) -> bool:
         return self.records and not self.settings.dry_run
+
+    @property
+    def follows_programs(self) -> bool:
+        """Whether a look at each run's owner is worth its cost, which for a bare scan it is not."""
+        return self.sees_programs and (self.records or self.shows_waits or self.mark is not None)
 
     def watches(self, store: str) -> bool:
         """A root that names a file of a JSONL store stands for that store's folder."""
@@ -50,7 +62,9 @@ class Scope(NamedTuple):
         )
 
     def takes_store_of(self, record: Attachment) -> bool:
-        return record.mark == self.mark if self.mark else self.settings.finds_attached_stores
+        if self.mark:
+            return record.mark == self.mark
+        return self.settings.finds_attached_stores or record.is_start
 
     def is_ours(self, resumer: Attachment | None) -> bool:
         """Whether the program of this `run` has resumed an agent that another one left."""

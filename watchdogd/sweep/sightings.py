@@ -8,6 +8,7 @@ from watchdogd.core.facts.owners import Sighting
 from watchdogd.core.judging.findings import Case
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
+from watchdogd.system import system
 
 
 class Sightings:
@@ -17,7 +18,7 @@ class Sightings:
         self._ledger = ledger
         self._known: dict[str, Sighting] = {}
         self._unsaved: set[str] = set()
-        self._in_container = not processes.sees_every_process()
+        self._in_container = not system.sees_every_process()
 
     def get(self, run_id: str) -> Sighting | None:
         return self._known.get(run_id)

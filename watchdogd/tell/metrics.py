@@ -16,11 +16,13 @@ from watchdogd.core.facts.model import ENDED, Status
 from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.judging.findings import Kind, Level
 from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.judging.processes import LEVELS
 from watchdogd.core.judging.rules import RULES
 from watchdogd.core.telling.reports import Announcement, FindingReport, UnreadableStore
 
 _SERIES = [
     *((rule.kind, level) for rule in RULES.values() for level in rule.levels),
+    *LEVELS.items(),
     (Kind.OUTAGE, Level.PROBLEM),
 ]
 
@@ -71,7 +73,7 @@ class Metrics:
     ) -> None:
         active = [case for case in judgement.cases if case.run.active]
         started = (case.silence for case in active if case.run.status is not Status.QUEUED)
-        self._stores.set(len(judgement.stores))
+        self._stores.set(len(judgement.sdk_stores))
         self._store_errors.set(sum(store.error is not None for store in judgement.stores))
         self._ledger_error.set(ledger_error is not None)
         self._active.set(len(active))

@@ -15,20 +15,22 @@ from watchdogd.core.facts.owners import Owner
 from watchdogd.core.judging.rules.advice import remedy
 from watchdogd.core.text import count, scrub, short
 from watchdogd.ledger import Ledger
-from watchdogd.owners import locks, processes
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.owners.holders import Owners
-from watchdogd.stores.fleet import Fleet
+from watchdogd.owners.launch import is_meant_to_be_attached
+from watchdogd.stores.fleet import Fleet, is_start
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Interest, Source
+from watchdogd.system import system
 from watchdogd.tell.receivers import receivers
 from watchdogd.tools import service_checks
 from watchdogd.tools.checks import Check
 from watchdogd.tools.in_force import in_force
+from watchdogd.tools.status import Board, Lookout
 
 TESTED_SDKS = ("1.1.0",)
-KEEPALIVE, KEEPALIVE_WANTED = "/proc/sys/net/ipv4/tcp_keepalive_time", 300
+KEEPALIVE_WANTED = 300
 STORES_LISTED = 5
 
 
@@ -53,10 +55,13 @@ def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> It
         yield Check("config", "warn", warning, None)
 
     fleet = fleet_of(settings)
+    fleet.also = frozenset(path for path in fleet.also if not is_start(path))
     yield from _stores(settings, fleet)
     sources = [source for source in fleet.sources.values() if not source.store.error]
     yield from _permissions(settings, sources)
-    yield from _attached(settings, sources)
+    yield from _attached(
+        settings, Lookout(flags, lambda _: None).look(used._replace(settings=settings))
+    )
     yield _owners(sources)
     yield _ledger(settings)
     yield _sdk()
@@ -123,19 +128,24 @@ def _permissions(settings: Settings, sources: list[Source]) -> Iterator[Check]:
         yield Check("permissions", "ok", "Every SQLite store is this user's, and writable.")
 
 
-def _attached(settings: Settings, sources: list[Source]) -> Iterator[Check]:
+def _attached(settings: Settings, board: Board) -> Iterator[Check]:
     programs = Programs(settings.state_dir)
     attached = programs.look()
     if unreadable := programs.records.unreadable:
         detail = f"{count(len(unreadable), 'record')} cannot be read, such as {unreadable[0]}."
         cure = "If the attach file is newer than this watchdogd, upgrade watchdogd."
         yield Check("attach", "warn", detail, cure)
-    active = [(source.store, run) for source in sources for run in source.store.runs if run.active]
-    owners = Owners().of([(s, run) for s, run in active if run.status is not Status.QUEUED])
+    for finding in board.processes:
+        status = "fail" if finding.is_problem else "warn"
+        yield Check("attach", status, f"{finding.run_id}: {finding.reason}", finding.advice)
+    cases = [line.case for line in board.lines if line.case.run.status is Status.RUNNING]
+    others = [case for case in cases if not case.own_attachment and not case.failed_to_attach]
+    owners = Owners().of([(case.store, case.run) for case in others])
     bare = [
         (run_id, evidence)
         for (_, run_id), evidence in owners.items()
-        if evidence.owner is not Owner.GONE and run_id not in attached.by_run
+        if evidence.owner is not Owner.GONE
+        and not any(map(is_meant_to_be_attached, evidence.suspects))
     ]
     if bare:
         run_id, evidence = bare[0]
@@ -143,12 +153,8 @@ def _attached(settings: Settings, sources: list[Source]) -> Iterator[Check]:
             f"The program of {count(len(bare), 'active run')} is not attached, and would stay "
             f"blocked after a cancel; such as {short(run_id)}, where {evidence.why}."
         )
-        cure = (
-            "Start it with `watchdogd attach -- COMMAND`. If you did, check that it has this state "
-            "folder, and runs the SDK on Node and not from a bundle."
-        )
-        yield Check("attach", "warn", detail, cure)
-    else:
+        yield Check("attach", "warn", detail, "Start it with `watchdogd attach -- COMMAND`.")
+    elif not board.processes:
         living = {record.program for record in attached.all if record.awaited_run}
         yield Check(
             "attach", "ok", f"{count(len(living), 'attached program')} at work, and no other."
@@ -156,11 +162,13 @@ def _attached(settings: Settings, sources: list[Source]) -> Iterator[Check]:
 
 
 def _owners(sources: list[Source]) -> Check:
-    unseen = (s for s in sources if not s.abilities.shows_holders or locks.is_networked(s.files[0]))
+    unseen = (
+        s for s in sources if not s.abilities.shows_holders or system.is_networked(s.files[0])
+    )
     if remote := [source.path for source in unseen]:
         detail = f"Owners cannot be seen in a JSONL store or on a network file system: {remote[0]}."
         return Check("owners", "warn", detail, "Use a SQLite store on a local disk where you can.")
-    if not processes.sees_every_process():
+    if not system.sees_every_process():
         detail = "Some processes are out of view, as in a container, and cannot be terminated."
         return Check(
             "owners",
@@ -211,10 +219,8 @@ def _keepalive(sources: list[Source]) -> Iterator[Check]:
     for source in sources:
         with suppress(StoreError):
             failed += sum("deadline_exceeded" in string(row.error) for row in source.rows())
-    if not failed or not os.path.exists(KEEPALIVE):
+    if not failed or (seconds := system.keepalive_seconds()) is None:
         return
-    with open(KEEPALIVE) as file:
-        seconds = int(file.read())
     detail = (
         f"{count(failed, 'run')} failed on a deadline, and TCP keepalive starts after {seconds}s."
     )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,10 +11,13 @@ from typing import NamedTuple
 from watchdogd import config
 from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.errors import LedgerError
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.judging.processes import LEVELS, PREFIX
 from watchdogd.core.telling.reports import FindingReport, name_of
 from watchdogd.core.text import scrub, span
+from watchdogd.owners import processes
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
 from watchdogd.tell.outlets import Outlets
@@ -85,6 +89,8 @@ class Line:
             words = "crashed"
         elif kind is Kind.LOOPING_RUN:
             words = f"looping: {'; '.join(run.trace.repetition.labels[:3])}"
+        elif run.call and not self.case.hook:
+            words = f"in {run.call}"
         elif self.case.stop:
             words = "its program is stopped"
         elif self.case.hook:
@@ -135,7 +141,9 @@ def _next(decision: Decision, due_at: float) -> Next:
 class Board:
     """One look."""
 
-    def __init__(self, used: InForce, sweep: Sweep, only_in: tuple[str, ...]) -> None:
+    def __init__(
+        self, used: InForce, sweep: Sweep, only_in: tuple[str, ...], recorded: list[FindingReport]
+    ) -> None:
         self.used, self.sweep = used, sweep
         findings = {run_id: report for report in sweep.reports for run_id in report.run_ids}
         decisions: dict[str, list[Decision]] = {}
@@ -153,6 +161,11 @@ class Board:
             if e.case.run.active or e.case.driver.keeps_ending_back or e.has_problem
         )
         self.lines = sorted(shown, key=lambda line: line.urgency)
+        about_processes = {
+            each.id: each for each in (*recorded, *sweep.reports) if _is_of_process(each)
+        }
+        self.processes = [e for e in about_processes.values() if e.run and admits(e.run.workspace)]
+        """The findings about them."""
         self.unreadable = [store for store in sweep.judgement.stores if store.error]
         self.outage = next((each for each in sweep.reports if each.kind is Kind.OUTAGE), None)
 
@@ -166,9 +179,30 @@ class Lookout:
         self._only_in = own.workspaces
         self._sweeper = Sweeper(own.state_dir, Outlets(lambda told: None, warn))
 
-    def look(self) -> Board:
-        used = in_force(self._flags)
+    def look(self, used: InForce | None = None) -> Board:
+        used = used or in_force(self._flags)
         scope = Scope(
-            used.settings, records=False, adopts=False, shows_waits=True, notices_after=math.inf
+            used.settings,
+            records=False,
+            adopts=False,
+            shows_waits=True,
+            sees_programs=True,
+            notices_after=math.inf,
         )
-        return Board(used, self._sweeper.sweep(scope, time.time()), self._only_in)
+        return Board(used, self._sweeper.sweep(scope, time.time()), self._only_in, self._recorded())
+
+    def _recorded(self) -> list[FindingReport]:
+        """What a daemon has learned by following a process, which one look cannot show."""
+        with suppress(LedgerError):
+            return [*filter(_is_still_so, self._sweeper.ledger.findings.about_processes())]
+        return []
+
+
+def _is_of_process(finding: FindingReport) -> bool:
+    return finding.kind in LEVELS
+
+
+def _is_still_so(finding: FindingReport) -> bool:
+    """Going by whether its process still runs. `since` is when that started."""
+    process = processes.process(int((finding.run_id or "").removeprefix(PREFIX)))
+    return process is not None and process.predates((finding.since or 0.0) + 1)

@@ -2,16 +2,20 @@
 
 import os
 import signal
+import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from watchdogd import config
-from watchdogd.modes.attach import attached
+from watchdogd.modes.attach import attached, known_faults
 
 
 def become(command: Sequence[str], flags: config.Flags) -> NoReturn:
     """Raises OSError or ValueError if it cannot be run. A mistake in our config stops nothing."""
-    environment = attached(os.environ, config.state_dir(flags))
+    state_dir = config.state_dir(flags)
+    environment = attached(os.environ, state_dir)
+    for fault in known_faults(command, state_dir):
+        print(f"watchdogd: warning: {fault}", file=sys.stderr, flush=True)
     # Python ignores these for itself, and the command would inherit that.
     for signum in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(signum, signal.SIG_DFL)

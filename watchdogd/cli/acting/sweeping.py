@@ -110,7 +110,7 @@ def _print(scan: Scan, settings: Settings) -> int:
 
 def scan(thorough: bool, record: bool) -> int:
     settings = config.load(options.flags())
-    scope = Scope(settings, records=record or settings.acts, thorough=thorough)
+    scope = Scope(settings, records=record or settings.acts, thorough=thorough, sees_programs=True)
     with _scanning(scope) as (sweeper, stopping):
         done = Scanner(sweeper, scope, stopping).scan()
         if scope.writes:
@@ -152,7 +152,7 @@ def act_by_hand(
 
 
 def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> int:
-    from watchdogd.modes.attach import attached
+    from watchdogd.modes.attach import attached, known_faults
     from watchdogd.modes.run.passthrough import die_by
     from watchdogd.modes.run.supervisor import Supervisor
     from watchdogd.owners.attached.tidy import tidy
@@ -160,8 +160,10 @@ def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> i
     settings = config.load(options.flags())
     show = partial(log.show, as_json=options.as_json(), err=True)
     notifies = bool(settings.notify.urls or settings.notify.command)
-    scope = Scope(settings, records=settings.acts or notifies)
+    scope = Scope(settings, records=settings.acts or notifies, sees_programs=True, attaches=attach)
     environment = attached(os.environ, settings.state_dir) if attach else os.environ
+    for warning in known_faults(command, settings.state_dir) if attach else ():
+        streams.warn(warning)
     with _sweeper(scope, show, lambda courier: courier.close(), all_attached=attach) as sweeper:
         status = Supervisor(sweeper, scope, linger, streams.say).run(command, environment)
         if attach:

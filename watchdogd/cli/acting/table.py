@@ -81,7 +81,7 @@ def _summary(scan: Scan) -> Text:
 
 def print_scan(scan: Scan, roots: tuple[str, ...]) -> None:
     page = Page()
-    if not scan.stores:
+    if not scan.stores and not scan.findings:
         where = ", ".join(map(homely, roots))
         page.paragraph(f"No store was found in {where}. Run an agent once, or pass --store PATH.")
         return

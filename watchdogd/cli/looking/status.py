@@ -6,7 +6,7 @@ from watchdogd.cli.output import streams
 from watchdogd.cli.output.board import heading, policy_of, runs_table, summary
 from watchdogd.cli.output.page import Page, plain
 from watchdogd.core.judging.awaited import awaited
-from watchdogd.core.telling.report_json import VERSION, Json, healthy_json
+from watchdogd.core.telling.report_json import VERSION, Json, finding_json, healthy_json
 from watchdogd.core.telling.reports import report_run
 from watchdogd.core.text import iso
 from watchdogd.tools.status import Board, Line, Lookout
@@ -40,6 +40,7 @@ def _json(board: Board) -> Json:
         "dry_run": board.used.settings.dry_run,
         "pauses": list(map(pause_json, board.sweep.pauses)),
         "runs": [_run_json(line, board) for line in board.lines],
+        "processes": list(map(finding_json, board.processes)),
         "unreadable_stores": [{"path": s.path, "error": s.error} for s in board.unreadable],
     }
 

@@ -39,6 +39,10 @@ def heading(board: Board, now: float) -> list[tuple[str, Text]]:
     ]
     if board.outage:
         lines.append(("Outage", plain(board.outage.subject.error, "red")))
+    for finding in board.processes:
+        where = f"{finding.run_id} in {homely(finding.run.workspace)}" if finding.run else ""
+        words = f"{where}: {finding.reason} {finding.advice}"
+        lines.append(("Process", plain(words, "red" if finding.is_problem else "yellow")))
     if board.sweep.ledger_error:
         lines.append(("Ledger", plain(board.sweep.ledger_error, "red")))
     return lines + [
@@ -49,7 +53,8 @@ def heading(board: Board, now: float) -> list[tuple[str, Text]]:
 def summary(board: Board) -> str:
     active = sum(line.case.run.active for line in board.lines)
     problems = sum(line.has_problem for line in board.lines) or int(bool(board.outage))
-    stores = count(len(board.sweep.judgement.stores) - len(board.unreadable), "store")
+    problems += sum(finding.is_problem for finding in board.processes)
+    stores = count(len(board.sweep.judgement.sdk_stores) - len(board.unreadable), "store")
     found = count(problems, "problem") if problems else "no problem"
     return f"{count(active, 'active run')} in {stores}; {found}."
 

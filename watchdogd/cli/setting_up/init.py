@@ -75,12 +75,14 @@ def _attach(path: str | None) -> tuple[dict[Path, str], list[str]]:
     file = _file(path or "./", "attach.cjs").absolute().with_suffix(".cjs")
     variables = {
         "NODE_OPTIONS": attach.node_flag(str(file)),
+        "BUN_OPTIONS": attach.bun_flag(str(file)),
         "WATCHDOGD_STATE_DIR": config.state_dir(options.flags()),
     }
     quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in variables.items()}
     in_unit = {name: f'"{name}={value[1:]}'.replace("%", "%%") for name, value in quoted.items()}
     steps = [
         "Start the program as the same user as watchdogd, with these variables.",
+        "Only a program that runs on Bun needs BUN_OPTIONS.",
         "In a shell:",
         *(f"  export {name}={shlex.quote(value)}" for name, value in variables.items()),
         "In a systemd unit:",

@@ -51,4 +51,5 @@ def is_outage_try(case: Case, outage: Outage | None) -> bool:
         return bool((known := probing(case)) and known.met_outage)
     if not (outage and case.driver.works_from_inside and case.run.status is Status.ERROR):
         return False
-    return outage.covers(case.run) or attempts_allowed(case.error_class, 1) > 0
+    is_worth_a_try = attempts_allowed(case.error_class, 1) > 0 and not case.run.call
+    return outage.covers(case.run) or is_worth_a_try

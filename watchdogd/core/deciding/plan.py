@@ -36,6 +36,12 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     case = finding.case
     if case.resumer or case.given_up is GivenUp.CANCELLED:
         return False
+    if case.run.call == "send" and case.run.status is not Status.ERROR:
+        # It hangs, and may yet reach the model.
+        return False
+    if finding.kind is Kind.STUCK_RUN and case.has_lost_bridge:
+        # Its program has had an error in place of the run's ending, and may do the job again.
+        return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
     # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.

@@ -150,6 +150,10 @@ class Attachment(NamedTuple):
     """When its latest run last saved one. The first attach file does not say."""
     probe_group: str | None = None
     """The same for all jobs of one model and key. None if its program cannot send a probe."""
+    is_start: bool = False
+    """It is of a call that has no run yet, and is its own store."""
+    for_agent: str | None = None
+    """Of such a `send`: the real agent."""
     presence: Presence = Presence.UNKNOWN
     process: Process | None = None
     """None where it cannot be seen from here."""
@@ -161,6 +165,8 @@ class Attachment(NamedTuple):
     in_flight: tuple[InFlight, ...] = ()
     reports_work: bool = False
     """False for the first attach file, which cannot tell what is in flight."""
+    has_lost_store: bool = False
+    """Its store has been deleted or replaced since the program opened it."""
     is_connected: bool = False
     """The run's stream to the service is known to be open, so the SDK is not reconnecting."""
     late_results: tuple[LateResult, ...] = ()

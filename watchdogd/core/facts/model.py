@@ -55,6 +55,8 @@ class Run(NamedTuple):
     own_file_system: bool = False
     agent_name: str | None = None
     """None if its program gave it none."""
+    call: str | None = None
+    """Set if this is no run of the SDK's, but a try at the call that would have led to one."""
     tokens: int = 0
     """The store has them only once the run has ended."""
     program_cwd: str | None = None
@@ -137,6 +139,8 @@ class Abilities(NamedTuple):
     """It has locks, so our bridge can write to it beside its program."""
     shows_holders: bool = True
     """A program keeps it open, so the processes that use it can be found."""
+    is_the_sdks: bool = True
+    """False for an attached program's record of a call that has no run."""
 
 
 class Store(NamedTuple):

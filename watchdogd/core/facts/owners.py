@@ -30,6 +30,16 @@ class Process(NamedTuple):
     def identity(self) -> str:
         return f"{self.pid}:{self.ticks}"
 
+    def __eq__(self, other: object) -> bool:
+        """Two looks at one process are equal, although it may have stopped or been adopted."""
+        return isinstance(other, Process) and self[:2] == other[:2]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:2])
+
     def predates(self, moment: float) -> bool:
         return self.started_at <= moment + _START_SLACK
 
@@ -72,13 +82,13 @@ class Sighting(NamedTuple):
 
 
 class Program(NamedTuple):
-    """The program that `watchdogd run` started."""
+    """The program that `watchdogd run` started, or a process that some program has left."""
 
     members: tuple[Process, ...]
     """The command's own process first, and then its descendants."""
-    mark: str
-    """They all inherit it, in the environment."""
-    strangers_runs: frozenset[str]
+    mark: str | None = None
+    """They all inherit it, in the environment. None for a process that a program has left."""
+    strangers_runs: frozenset[str] = frozenset()
     """The runs in its stores that are known to be other programs'."""
 
 
@@ -94,6 +104,8 @@ class Evidence(NamedTuple):
     """The recorded owner, or else the only suspect that has the agent's checkpoints open."""
     abandoned_bridge: Process | None = None
     """For a run that has ended: its Python program's bridge, which has outlived that program."""
+    megabytes: int = 0
+    """What that bridge and its descendants take."""
     is_python: bool = False
     other_work: Work | None = None
     """This and `is_python` are looked up only where ending the owner is in question."""

@@ -60,13 +60,14 @@ def run_budget(
     run: Run, owner: Owner, shells: Shells, budgets: Budgets, own_work: Sequence[InFlight]
 ) -> Budget | None:
     """None for a run that may be silent for ever: it has ended, or waits for its first prompt."""
-    orphaned = Budget(budgets.orphaned, "orphaned", "its program is gone")
+    orphaned = Budget(budgets.orphaned, "orphaned", "the process that drove it is gone")
     if not run.active:
         return None
     if run.status is Status.QUEUED:
         return orphaned if owner is Owner.GONE else None
     if run.trace.last_output_at is None and not run.trace.last_is_unreadable:
-        waits = [Budget(budgets.first_output, "first_output", "the model has not answered yet")]
+        why = f"{run.call} has not returned" if run.call else "the model has not answered yet"
+        waits = [Budget(budgets.first_output, "first_output", why)]
     else:
         waits = [*_waits(run, shells, budgets)]
     waits += [work_budget(work, budgets) for work in own_work]

@@ -28,6 +28,10 @@ class Kind(StrEnum):
     SLOW_HOOK = "slow_hook"
     LOST_CALL = "lost_call"
     LINGERING_OWNER = "lingering_owner"
+    UNPROTECTED = "unprotected"
+    OUT_OF_REACH = "out_of_reach"
+    LOST_BRIDGE = "lost_bridge"
+    LEFTOVER = "leftover"
     OUTAGE = "outage"
     MANUAL = "manual"
     """No rule's conclusion: a person asked for an action on a run that has no finding."""
@@ -66,6 +70,10 @@ class Case(NamedTuple):
     resumer: Attachment | None = None
     """An attached program that has resumed the agent, and is about to send on it."""
     gaps: tuple[Gap, ...] = ()
+    failed_to_attach: bool = False
+    """Its program was started in order to be attached, and is not."""
+    has_lost_bridge: bool = False
+    """Its owner was a bridge that has died, while its Python program lived on."""
     seen_hook: InFlight | None = None
     """One that is at work for the run, going by its owner's processes."""
 
@@ -227,11 +235,13 @@ class Finding(NamedTuple):
     due_at: float = 0.0
     """When the run's budget ran out, or it failed."""
     program: Program | None = None
-    """For a finding of `watchdogd run`'s own: the program that it calls for ending."""
+    """What it calls for ending. Such a finding is acted on, and not reported."""
     loop_since: float | None = None
     """Of a loop: when it began, which tells one episode from the next."""
     cycle: tuple[str, ...] = ()
     """Of a loop: the calls that it repeats. They may hold secrets."""
+    advice: str = ""
+    """Of a finding about a process, which has no rule to give it."""
 
     @property
     def id(self) -> str:

@@ -18,6 +18,12 @@ class Judgement(NamedTuple):
     failed_in_outages: frozenset[str] = frozenset()
     moved: frozenset[str] = frozenset()
     """The runs that looked stuck, but changed while we looked. The next sweep will know how."""
+    is_unsettled: bool = False
+    """Some process has just ended, and it is too soon to tell what it has left."""
+
+    @property
+    def sdk_stores(self) -> list[Store]:
+        return [store for store in self.stores if store.abilities.is_the_sdks]
 
     def case(self, run_id: str) -> Case | None:
         return next((case for case in self.cases if case.run.run_id == run_id), None)

@@ -3,6 +3,8 @@
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Outcome
 from watchdogd.core.facts.attachment import Attachment, GivenUp
 from watchdogd.core.facts.model import STOPPED, Run, Status
+from watchdogd.core.judging.error_classes import ErrorClass, classify
+from watchdogd.core.settings import Errors
 
 
 def was_cancelled_on_purpose(run: Run, log: ActionLog, record: Attachment | None) -> bool:
@@ -10,6 +12,11 @@ def was_cancelled_on_purpose(run: Run, log: ActionLog, record: Attachment | None
     cancel = log.done(run.run_id, ActionName.CANCEL)
     by_person = cancel is not None and cancel.by_hand and not cancel.owes_resend
     return by_person or (record is not None and record.given_up is GivenUp.CANCELLED)
+
+
+def is_callers_mistake(run: Run, errors: Errors) -> bool:
+    """A call that is refused for its arguments is the program's own affair."""
+    return bool(run.call and run.failure) and classify(run.failure, errors) is ErrorClass.UNKNOWN
 
 
 def is_undone(run: Run, log: ActionLog, record: Attachment | None) -> bool:

@@ -138,6 +138,8 @@ def _of_outage(outage: OutageReport, judgement: Judgement, log: ActionLog) -> Re
 
 def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolution | None:
     judgement = moment.judgement
+    if not was.store:
+        return Resolution.ENDED
     if was.run_id in judgement.moved:
         return None
     if any(store.error and is_under(was.store, store.path) for store in judgement.stores):

@@ -184,7 +184,7 @@ def report_run(case: Case, secrets: Sequence[str]) -> RunReport:
         run_id=run.run_id,
         status=run.status,
         owner=case.evidence.owner,
-        silent_seconds=round(case.silence, 1),
+        silent_seconds=round(case.silence, 1) if case.store.path else 0.0,
         budget_seconds=round(budget.seconds, 3) if budget else None,
         open_calls=tuple(
             CallReport(

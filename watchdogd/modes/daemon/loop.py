@@ -152,7 +152,7 @@ class Daemon:
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
         if self._take(Chore.REFRESH):
             sweeper.reader.distrust_file_times(now)
-        sweep = sweeper.sweep(Scope(settings, records=True), now)
+        sweep = sweeper.sweep(Scope(settings, records=True, sees_programs=True), now)
         if (due := sweep.next_due()) and due < now + self._poll:
             self._timer.sweep_at(due + _SOONEST)
         if self._take(Chore.PRUNE):
@@ -196,7 +196,9 @@ class Daemon:
         self._files.close()
         self._sweeper.actor.stop()
         if self._sweeper.actor.own:
-            self._sweeper.sweep(Scope(self._settings, records=True), time.time())
+            self._sweeper.sweep(
+                Scope(self._settings, records=True, sees_programs=True), time.time()
+            )
         self._sweeper.answerer.close()
         if self._outlets.courier:
             self._outlets.courier.close()
@@ -207,7 +209,7 @@ class Daemon:
 def _status(sweep: Sweep) -> str:
     judgement = sweep.judgement
     parts = [
-        count(len(judgement.stores), "store"),
+        count(len(judgement.sdk_stores), "store"),
         count(sum(case.run.active for case in judgement.cases), "active run"),
         count(sum(report.is_problem for report in sweep.reports), "problem"),
     ]

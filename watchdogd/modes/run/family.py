@@ -6,15 +6,15 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-import psutil
-
 from watchdogd.core.facts.attachment import Attachment
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Process, Program
-from watchdogd.owners import processes
+from watchdogd.owners import bridges, processes
 from watchdogd.owners.holders import CHECKPOINTS, checkpoints_of
-from watchdogd.owners.processes import PROGRAM_MARK, FileId, Writers
+from watchdogd.owners.processes import PROGRAM_MARK, Writers
 from watchdogd.stores.discovery import INDEX
+from watchdogd.system import system
+from watchdogd.system.files import FileId, file_id
 
 _NAMES = frozenset({INDEX, CHECKPOINTS})
 
@@ -38,7 +38,7 @@ class Family:
     def members(self) -> list[Process]:
         """The child and its descendants, even those whose parent has died."""
         self._members = {pid: p for pid, p in self._members.items() if processes.still(p)}
-        pids = set(processes.all_pids())
+        pids = set(system.all_pids())
         self._strangers &= pids
         for pid in sorted(pids - self._strangers - self._members.keys()):
             if self._belongs(pid) and (process := processes.process(pid)):
@@ -47,6 +47,24 @@ class Family:
             else:
                 self._strangers.add(pid)
         return list(self._members.values())
+
+    def bridges(self) -> list[Process]:
+        """Those that have outlived their Python program, each without the script that starts it."""
+        found = [member for member in self.members() if bridges.is_bridge(member.pid)]
+        scripts = {member.parent for member in found}
+        return [
+            each
+            for each in found
+            if each.pid not in scripts and bridges.program_of(each) not in self._members.values()
+        ]
+
+    def own_runs(self) -> list[tuple[str, Run]]:
+        """Each with its store, oldest first."""
+        own = ((path, run) for (path, _), run in self.runs.items() if self._is_known_own(run))
+        return sorted(own, key=lambda each: each[1].started_at)
+
+    def _is_known_own(self, run: Run) -> bool:
+        return bool(self._verdicts.get((run.run_id, run.started_at)))
 
     def program(self, stores: Iterable[Store]) -> Program | None:
         """None once the command's own process has ended."""
@@ -66,22 +84,21 @@ class Family:
             pid, PROGRAM_MARK
         ) == self._mark:
             return True
-        try:
-            return psutil.Process(pid).ppid() in self._members
-        except psutil.Error:
-            return False
+        return bool((found := processes.process(pid)) and found.parent in self._members)
 
     def look(self) -> None:
         before, self._looked_at = self._looked_at, time.time()
         for member in self.members():
             with suppress(PermissionError):
-                for path, identity in processes.written_files(member.pid, _NAMES):
+                for path, identity in system.written_files(member.pid, _NAMES):
                     self._files.setdefault(identity, before)
                     if path.endswith(INDEX) and path not in self.stores and _is_sdk_store(path):
                         self.stores.append(path)
 
     def owns(self, store: Store, run: Run, record: Attachment | None = None) -> bool:
         """True only where no other program can be the owner."""
+        if run.call:
+            return record is not None and record.mark == self._mark
         if run.started_at < self._born_at:
             return False
         key = (run.run_id, run.started_at)
@@ -101,7 +118,7 @@ class Family:
         self.look()
         if run.recorded_owner and run.recorded_owner.ticks is not None:
             return run.recorded_owner in self._ever
-        if run.started_at < self._files.get(processes.file_id(store.path), math.inf):
+        if run.started_at < self._files.get(file_id(store.path), math.inf):
             return False
         writers = Writers(_NAMES)
 
@@ -116,7 +133,7 @@ class Family:
             return True
         key = (run.run_id, run.started_at)
         # A stranger that has come and gone must not make its run look like ours.
-        if strangers(processes.file_id(store.path)) or (identity and run.active):
+        if strangers(file_id(store.path)) or (identity and run.active):
             self._shared.add(key)
         return None if key in self._shared else True
 

@@ -5,7 +5,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from watchdogd.actions.ending import end
@@ -16,18 +16,21 @@ from watchdogd.core.errors import LedgerError
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.judging.findings import Finding
 from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.text import short
+from watchdogd.ledger import Ledger
+from watchdogd.ledger.exits import Exit
 from watchdogd.modes.clock_watch import ClockWatch
-from watchdogd.modes.run import verdicts
+from watchdogd.modes.run import aftermath, verdicts
 from watchdogd.modes.run.family import Family
 from watchdogd.modes.run.passthrough import STOPS, SignalRelay, release_inherited_files
 from watchdogd.modes.scan import Scanner
-from watchdogd.owners import bridges
 from watchdogd.owners.processes import PROGRAM_MARK
 from watchdogd.sweep.scope import Scope
-from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.sweep.sweeper import Sweep, Sweeper
 
 POLL = 0.2
 """Short, because a run is told to be the child's by the files that it has open at the time."""
+_DIES_WITHIN = 1.0
 
 
 class Supervisor:
@@ -66,11 +69,16 @@ class Supervisor:
         threading.Thread(target=self._await_child, daemon=True).start()
         try:
             status = self._watch()
+            ended_at, was_stopping = time.time(), signals.stopping
+            if not was_stopping:
+                self._see_runs_through(lambda: signals.stopping)
             if signals.stopping:
                 # A Python program that dies of a signal does not end its bridge.
-                end(lambda: [*filter(bridges.is_abandoned, self._family.members())])
+                end(self._family.bridges)
             else:
                 self._tidy_up(lambda: signals.stopping)
+            self._record_exit(command, born_at, ended_at)
+            if not was_stopping:
                 status = next((-each for each in signals.received if each in STOPS), status)
         finally:
             self._sweeper.actor.stop()
@@ -81,17 +89,45 @@ class Supervisor:
         self._sweeper.wake.set()
 
     def _watch(self) -> int:
-        sweeper = self._sweeper
         while self._child.returncode is None:
-            if before := self._clock.jumped_from():
-                sweeper.reader.clock_stepped(time.time(), before)
-            scope = self._scope()._replace(program_rule=self._reason_to_end)
-            for decision in sweeper.sweep(scope, time.time()).decisions:
-                if decision.finding.program:
-                    self._tell_of(decision)
-            sweeper.wake.wait(min(POLL, scope.settings.poll))
-            sweeper.wake.clear()
+            self._sweep(self._scope()._replace(program_rule=self._reason_to_end))
+            self._rest()
         return self._status_if_ended if self._was_ended_by_us() else self._child.returncode
+
+    def _sweep(self, scope: Scope) -> Sweep:
+        if before := self._clock.jumped_from():
+            self._sweeper.reader.clock_stepped(time.time(), before)
+        sweep = self._sweeper.sweep(scope, time.time())
+        for decision in sweep.decisions:
+            if decision.finding.program:
+                self._tell_of(decision)
+        return sweep
+
+    def _rest(self) -> None:
+        self._sweeper.wake.wait(min(POLL, self._base.settings.poll))
+        self._sweeper.wake.clear()
+
+    def _see_runs_through(self, stopping: Callable[[], bool]) -> None:
+        """A bridge goes on with its runs for nobody, unless it is dying along with its program."""
+        began, has_said = time.monotonic(), False
+        while not stopping() and self._family.bridges():
+            sweep = self._sweep(self._scope())
+            going = [
+                c for c in aftermath.unfinished(sweep, self._family) if aftermath.will_end(c, sweep)
+            ]
+            is_settled = time.monotonic() > began + _DIES_WITHIN
+            # A program that says that all went well may have left a run going on purpose.
+            if not (going or self._sweeper.actor.working) or (
+                is_settled and self._child.returncode == 0
+            ):
+                return
+            if going and is_settled and not has_said:
+                has_said = True
+                self._say(
+                    f"The program has ended, but its bridge is still at work on "
+                    f"{short(going[0].run.run_id)}. Watching that to its end; Ctrl-C stops it."
+                )
+            self._rest()
 
     def _scope(self) -> Scope:
         """The stores that the program has had open, and its own runs in them."""
@@ -126,14 +162,18 @@ class Supervisor:
     def _tell_of(self, decision: Decision) -> None:
         hold, why = decision.hold, decision.finding.reason.rstrip(".")
         run_id = decision.intent.run_id
+        is_leftover = not (decision.finding.program and decision.finding.program.mark)
         if hold is None:
-            self._say(f"{why}; ending the program.")
+            if not is_leftover:
+                self._say(f"{why}; ending the program.")
         elif hold.code is HoldCode.DRY_RUN and not self._base.settings.dry_run:
             # So far it has only reported, and kept no ledger. Now there is something to record.
             self._base = self._base._replace(records=True)
         elif hold.code is not HoldCode.BUSY and (run_id, hold.code) not in self._holds_told:
             self._holds_told.add((run_id, hold.code))
-            self._say(f"{why}. Ending the program is held ({hold.code}): {hold.reason}")
+            self._say(
+                f"{why}. Ending {'it' if is_leftover else 'the program'} is held ({hold.code}): {hold.reason}"
+            )
 
     def _was_ended_by_us(self) -> bool:
         """The worker says so only once the program's descendants have ended too."""
@@ -144,7 +184,8 @@ class Supervisor:
                     sweeper.actor.working,
                     sweeper.ledger.actions.with_ids(sweeper.actor.own),
                 )
-                ours = [action for action in own if action.name is ActionName.TERMINATE]
+                ended = (action for action in own if action.name is ActionName.TERMINATE)
+                ours = [a for a in ended if (a.owner or "").startswith(f"{self._child.pid}:")]
                 if not working or not any(action.open for action in ours):
                     return any(a.committed and a.outcome is not Outcome.CALLED_OFF for a in ours)
                 sweeper.wake.wait(POLL)
@@ -153,4 +194,29 @@ class Supervisor:
     def _tidy_up(self, stopping: Callable[[], bool]) -> None:
         """We saw the program end, so what it left behind need not wait out `orphaned`."""
         self._override(budgets={"orphaned": 0.0})
-        Scanner(self._sweeper, self._scope(), stopping).scan()
+        # Its bridge and its MCP servers get a moment to end by themselves.
+        while not stopping() and self._look_at_leftovers():
+            self._rest()
+        Scanner(self._sweeper, self._scope_after_exit(), stopping).scan()
+
+    def _look_at_leftovers(self) -> bool:
+        """Returns whether it is too soon to tell. It takes no action."""
+        judgement = self._sweeper.look(self._scope_after_exit(), time.time())
+        if any(finding.program for finding in judgement.findings):
+            self._base = self._base._replace(records=True)
+            self._override(budgets={"linger": 0.0})
+        return judgement.is_unsettled
+
+    def _scope_after_exit(self) -> Scope:
+        return self._scope()._replace(abandoned_bridges=self._family.bridges())
+
+    def _record_exit(self, command: tuple[str, ...], born_at: float, ended_at: float) -> None:
+        """A `run` that only reports leaves nothing behind, unless its program was killed."""
+        settings, status = self._base.settings, self._child.returncode
+        runs = self._family.own_runs()
+        if settings.dry_run or not (self._base.records or (status < 0 and runs)):
+            return
+        name = aftermath.name_of(command, settings.secrets)
+        with suppress(LedgerError), closing(Ledger(settings.state_dir, writable=True)) as ledger:
+            jobs = aftermath.jobs_of(runs, ledger.actions.about(run.run_id for _, run in runs))
+            ledger.exits.add(Exit(name, born_at, ended_at, status, jobs))

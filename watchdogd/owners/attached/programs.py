@@ -13,8 +13,9 @@ from watchdogd.core.facts.attachment import (
     WorkKind,
 )
 from watchdogd.core.text import scrub
-from watchdogd.owners import bridges, locks, processes
+from watchdogd.owners import bridges, processes
 from watchdogd.owners.attached.records import Records, optional_time
+from watchdogd.system import system
 
 if TYPE_CHECKING:
     from watchdogd.owners.attached.sockets import Message
@@ -71,11 +72,15 @@ class Programs:
         process = processes.process(record.pid)
         if process and record.ticks not in (None, process.ticks):
             process = None
-        if answer is Presence.GONE:
-            is_sure = not self._may_refuse_alive() and not (
-                process and process.predates(record.saved_at)
+        if process and not process.predates(record.saved_at) and answer is Presence.GONE:
+            process = None
+        if answer is Presence.GONE and process:
+            # macOS refuses a connection when too many wait already.
+            answer = Presence.SILENT
+        elif answer is Presence.GONE:
+            return record._replace(
+                presence=Presence.UNKNOWN if self._may_refuse_alive() else answer
             )
-            return record._replace(presence=Presence.GONE if is_sure else Presence.UNKNOWN)
         record = record._replace(process=process)
         if isinstance(answer, Presence):
             last = self._last.get(record.file, record)
@@ -91,7 +96,7 @@ class Programs:
     def _may_refuse_alive(self) -> bool:
         """As the socket of a program on another machine does."""
         try:
-            return locks.is_networked(self.records.folder)
+            return system.is_networked(self.records.folder)
         except OSError:
             return True
 
@@ -120,6 +125,7 @@ def _as_answered(record: Attachment, answer: "Message") -> Attachment:
             checkpoint_at=optional_time(run.get("checkpoint_at")),
             in_flight=tuple(map(_in_flight, run.get("in_flight", ()))),
             reports_work="in_flight" in run,
+            has_lost_store=run.get("store_lost") is True,
             is_connected=run.get("connected") is True,
             late_results=tuple(
                 LateResult(str(late["name"]), str(late["result"]))

@@ -7,7 +7,8 @@ from typing import Any
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.attachment import Attachment, GivenUp, Recorded, State
-from watchdogd.stores.fleet import Fleet
+from watchdogd.stores.fleet import Fleet, is_start
+from watchdogd.system import system
 
 PROTOCOL = 1
 
@@ -42,8 +43,8 @@ class Records:
 def fleet_of(settings: Settings) -> Fleet:
     """The stores that the settings name, and those of attached programs."""
     fleet = Fleet(settings.stores)
-    if settings.finds_attached_stores:
-        fleet.also = frozenset(each.store for each in Records(settings.state_dir).read())
+    records = Records(settings.state_dir).read()
+    fleet.also = frozenset(e.store for e in records if settings.finds_attached_stores or e.is_start)
     return fleet
 
 
@@ -69,6 +70,10 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def optional_time(value: Any) -> float | None:
     return None if value is None else float(value)
+
+
+def start_ticks(process: dict[str, Any]) -> int | None:
+    return _checked(process.get("ticks"), int, optional=True) if system.HAS_START_TICKS else None
 
 
 def _path(value: Any) -> str:
@@ -99,14 +104,16 @@ def _attachment(path: str, fields: dict[str, Any]) -> Attachment:
         file=path,
         program=os.path.basename(path).partition(".")[0],
         agent_id=_checked(fields["agent"], str),
-        store=_path(fields["store"]),
+        store=path if is_start(path) else _path(fields["store"]),
+        is_start=is_start(path),
+        for_agent=_checked(fields.get("for_agent"), str, optional=True),
         cwd=_path(fields["cwd"]),
         state=State(fields["state"]),
         run_ids=_texts(fields["runs"]),
         saved_at=float(fields["at"]),
         recorded=recorded,
         pid=_checked(fields["pid"], int),
-        ticks=_checked(fields.get("ticks"), int, optional=True),
+        ticks=start_ticks(fields),
         mark=_checked(fields.get("mark"), str, optional=True),
         given_up=GivenUp(fields["given_up"]) if fields.get("given_up") else None,
         probe_group=_checked(fields.get("probe_group"), str, optional=True),

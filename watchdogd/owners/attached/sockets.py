@@ -10,6 +10,7 @@ from typing import Any
 
 from watchdogd.core.facts.attachment import Presence
 from watchdogd.owners.attached.records import PROTOCOL
+from watchdogd.system import system
 
 Message = dict[str, Any]
 
@@ -20,16 +21,13 @@ _AT_ONCE = 100
 
 @contextmanager
 def address(folder: str, name: str) -> Iterator[str]:
-    """A socket's path is limited in length, so a long one goes through a descriptor."""
+    """A socket's path is limited in length, so a long one goes through a shortcut."""
     path = os.path.join(folder, name)
     if len(os.fsencode(path)) < _LONGEST_ADDRESS:
         yield path
         return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{name}"
-    finally:
-        os.close(descriptor)
+    with system.shortcut_to(folder) as shortcut:
+        yield os.path.join(shortcut, name)
 
 
 def write_line(connection: socket.socket, message: Mapping[str, Any]) -> None:

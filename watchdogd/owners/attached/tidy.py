@@ -8,6 +8,7 @@ from functools import cache
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.attachment import GivenUp, Presence, State
 from watchdogd.core.facts.model import Store
+from watchdogd.owners.attached.hosts import Host, hosts_in
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.stores.fleet import source_at
 
@@ -27,7 +28,7 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
             return None
 
         for record in records:
-            if record.state is State.RESUMED:
+            if record.state is State.RESUMED or (record.is_start and record.state is State.RUNNING):
                 is_of_use = record.presence is not Presence.GONE
             else:
                 # Undone work can be resumed with its recorded options, the morning after too.
@@ -38,8 +39,19 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
                 is_of_use = bool(record.awaited_run) or (is_undone and is_kept)
             if not is_of_use:
                 _remove(record.file)
+    for host in hosts_in(state_dir):
+        if not host.process and not host.servers and _has_ended(host):
+            _remove(host.file)
     with suppress(OSError):
         _remove_leftovers(programs.records.folder, now)
+
+
+def _has_ended(host: Host) -> bool:
+    """One that we cannot see may be in another container, and then its socket answers."""
+    from watchdogd.owners.attached.sockets import is_refused
+
+    folder, name = os.path.split(host.file.removesuffix(".host"))
+    return not os.path.exists(os.path.join(folder, f"{name}.sock")) or is_refused(folder, name)
 
 
 def _remove_leftovers(folder: str, now: float) -> None:

@@ -12,16 +12,20 @@ from watchdogd.core.facts.action_log import Outcome
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.trace import Trace
 from watchdogd.core.judging.error_classes import gist
-from watchdogd.core.telling.reports import CYCLE_FOLLOWS, Announcement
+from watchdogd.core.judging.findings import Kind
+from watchdogd.core.judging.undone import is_callers_mistake
+from watchdogd.core.telling.reports import CYCLE_FOLLOWS, Announcement, Change
 from watchdogd.core.text import scrub
 from watchdogd.core.tools import STORED
 from watchdogd.ledger import Ledger
+from watchdogd.ledger.exits import Exit
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.fleet import source_at
-from watchdogd.stores.source import Source, of_history
+from watchdogd.stores.source import Interest, Source, of_history
 from watchdogd.tools.impatience import GaveUp, given_up
 from watchdogd.tools.report import incidents
 from watchdogd.tools.report.incidents import Incident, Setback, Work
+from watchdogd.tools.report.programs import EndedProgram, ended_programs
 from watchdogd.tools.report.undone import Undone, undone_work
 
 _TURNS_FOLLOWED = 200
@@ -41,6 +45,8 @@ class Report(NamedTuple):
     errors: list[tuple[str, int]]
     """With `tools`: those that were in more than one piece of work, the commonest first."""
     given_up: list[GaveUp]
+    programs: list[EndedProgram]
+    lost_bridges: list[Announcement]
     unreadable: dict[str, str]
 
 
@@ -55,21 +61,37 @@ class _Stores:
         self.in_period: dict[str, tuple[Source, Run]] = {}
         self.unfinished: dict[str, tuple[Source, Run]] = {}
 
-    def read(self, since: float, until: float, events: Iterable[Announcement]) -> None:
+    def read(
+        self, since: float, until: float, events: Iterable[Announcement], exits: Iterable[Exit]
+    ) -> None:
         # The store of an attached program may be one that only the ledger still names.
         named = {e.finding.run.store for e in events if e.finding.run and e.finding.run.attached}
+        named |= {job.store for each in exits for job in each.jobs}
         named = named if self._settings.finds_attached_stores else set()
         others = (source_at(path) for path in named - self._sources.keys() if os.path.exists(path))
-        for source in (*self._sources.values(), *others):
+        self._sources = {**self._sources, **{source.path: source for source in others}}
+        for source in self._sources.values():
             try:
                 for rows, into in (
                     (source.between(since, until), self.in_period),
                     (source.unfinished(), self.unfinished),
                 ):
                     runs = (self._reading.run(row, Trace()) for row in rows)
-                    into |= {r.run_id: (source, r) for r in runs if self._settings.admits(r.folder)}
+                    into |= {run.run_id: (source, run) for run in runs if self._matters(run)}
             except StoreError as error:
                 self.errors[source.path] = str(error)
+
+    def _matters(self, run: Run) -> bool:
+        errors = self._settings.general.errors
+        return self._settings.admits(run.folder) and not is_callers_mistake(run, errors)
+
+    def find(self, run_id: str, store: str) -> Run | None:
+        """A program may be killed after a run's last event, and before its row is updated."""
+        source, run = self.in_period.get(run_id) or (self._sources.get(store), None)
+        if source is None or (run and run.status is Status.FINISHED):
+            return run
+        interest = Interest(0.0, frozenset({run_id}), only_followed=True)
+        return source.read(self._reading.now, interest).run(run_id)
 
     def turns_from(self, run_id: str, store: str | None) -> list[Run]:
         """Up to the first that finished."""
@@ -92,10 +114,16 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
         for event in ledger.findings.history(since, until)
         if event.finding.run is None or settings.admits(event.finding.run.workspace)
     ]
-    stores.read(since, until, events)
+    exits = [
+        each._replace(jobs=[job for job in each.jobs if settings.admits(job.workspace)])
+        for each in ledger.exits.between(since, until)
+    ]
+    exits = [each for each in exits if each.jobs or not settings.workspaces]
+    stores.read(since, until, events, exits)
     runs = [run for _, run in stores.in_period.values()]
+    begun = {job.run_id for each in exits for job in each.jobs}
     told_of = {event.finding.run.run_id for event in events if event.finding.run}
-    log = ledger.actions.about({*told_of, *stores.unfinished, *stores.in_period})
+    log = ledger.actions.about({*told_of, *begun, *stores.unfinished, *stores.in_period})
     setbacks = [*incidents.setbacks_in(events, log)]
     setbacks += [
         incidents.failure_of(run, scrub(run.failure or "no message", settings.secrets))
@@ -120,13 +148,17 @@ def gather(settings: Settings, since: float, until: float, now: float) -> Report
         until=until,
         undone=undone,
         incidents=incidents.incidents_of(works, events, until),
-        runs=runs,
+        runs=[run for run in runs if not run.call],
         actions=Counter(action.name for action in done),
         tools=_recurring(
             {tool for each in work.setbacks for tool in _tools_in(each)} for work in works
         ),
         errors=_recurring_errors(works),
         given_up=given_up(stores.in_period.values(), log, now),
+        programs=ended_programs(exits, log, stores.find, ids),
+        lost_bridges=[
+            e for e in events if e.change is Change.FOUND and e.finding.kind is Kind.LOST_BRIDGE
+        ],
         unreadable=stores.errors,
     )
 

@@ -50,7 +50,7 @@ def undone_work(
     pinned: dict[str, frozenset[str]] = {}
     for source, run in ended[:LOOKED_AT]:
         pinned[source.path] = pinned.get(source.path, frozenset()) | {run.run_id}
-    paths = tuple(sorted({source.path for source, _ in suspects}))
+    paths = tuple(sorted({source.path for source, run in suspects if not run.call}))
     narrowed = replace(settings, stores=paths, finds_attached_stores=False)
     scope = Scope(narrowed, records=False, pinned=pinned, notices_after=math.inf)
     judgement = Sweeper(settings.state_dir, Outlets(lambda _: None, lambda _: None)).look(
@@ -90,13 +90,13 @@ def _why(case: Case) -> str:
     if case.given_up is GivenUp.CLOSED:
         return "its program closed the agent first, and may have done the job another way"
     if run.active:
-        return "its program crashed" if case.owner_gone else "it is stuck"
+        return "the process that drove it died" if case.owner_gone else "it is stuck"
     if run.status is Status.ERROR:
         waits = "; its program waits for a resend" * case.driver.keeps_ending_back
-        return f"it failed: {run.failure or 'no message'}{waits}"
+        return f"{run.call or 'it'} failed: {run.failure or 'no message'}{waits}"
     causes = {
-        "stuck": "it stuck",
-        "orphaned": "its program crashed",
+        "stuck": f"{run.call} hung" if run.call else "it stuck",
+        "orphaned": "the process that drove it died",
         "looping": "it looped",
         "runaway": "it passed a ceiling",
     }

@@ -10,6 +10,7 @@ from watchdogd.core.text import iso
 from watchdogd.tools.impatience import impatience_json
 from watchdogd.tools.report.gather import Report
 from watchdogd.tools.report.incidents import Incident, Work
+from watchdogd.tools.report.programs import EndedProgram
 
 
 def _run(run: Run, secrets: Sequence[str]) -> Json:
@@ -41,6 +42,21 @@ def _incident(incident: Incident, secrets: Sequence[str]) -> Json:
     }
 
 
+def _program(program: EndedProgram, secrets: Sequence[str]) -> Json:
+    ended = program.exit
+    return {
+        "command": ended.command,
+        "started_at": iso(ended.started_at),
+        "ended_at": iso(ended.ended_at),
+        "exit_status": ended.status if ended.status >= 0 else None,
+        "signal": -ended.status if ended.status < 0 else None,
+        "jobs": [
+            {"run_id": run_id, "agent_name": run and name_of(run, secrets), "fate": fate}
+            for run_id, run, fate in program.jobs
+        ],
+    }
+
+
 def report_json(report: Report, secrets: Sequence[str]) -> Json:
     incidents = report.incidents
     return {
@@ -53,6 +69,12 @@ def report_json(report: Report, secrets: Sequence[str]) -> Json:
             for run, why, command in report.undone
         ],
         "incidents": [_incident(incident, secrets) for incident in incidents],
+        "programs": [_program(program, secrets) for program in report.programs],
+        "lost_bridges": [
+            {"at": iso(e.at), "process": e.finding.run_id, "workspace": e.finding.run.workspace}
+            for e in report.lost_bridges
+            if e.finding.run
+        ],
         "totals": {
             "runs": Counter(run.status.lower() for run in report.runs),
             "incidents": Counter(incident.trouble for incident in incidents),

@@ -10,6 +10,14 @@ from watchdogd.core.text import count, short, span
 
 UNDONE_LISTED = 20
 _STORY_LINES = 12
+_JOBS_LISTED = 10
+_FATES = {
+    "done": "was done.",
+    "done_after_exit": "finished after its program died. Do not run it again.",
+    "not_done": "was not done.",
+    "still_running": "is still running. Do not run it again yet.",
+    "unknown": "is no longer in its store.",
+}
 _ENDINGS = {
     "finished": "The work was finished",
     "running": "Its run is still active",
@@ -48,6 +56,35 @@ def _undone(undone: list[Json], out: Writer) -> None:
         out.item("For TOOLS put those that the agent had, such as read,edit,shell; or all.")
 
 
+def _programs(report: Json, out: Writer) -> None:
+    """Those that ended badly come in full, and the rest are counted."""
+    bad = [each for each in report["programs"] if _ended_badly(each)]
+    if report["programs"] or report["lost_bridges"]:
+        out.section("Programs")
+    for lost in report["lost_bridges"]:
+        out.item(f"{lost['process']} in", Quoted(homely(lost["workspace"])))
+        words = "It lost its bridge, and needed a restart. Any job that it tried after that failed."
+        out.detail(words, lead=_local(lost["at"]))
+    for program in bad:
+        how = f"exited with status {program['exit_status']}"
+        if program["signal"]:
+            how = f"was killed by signal {program['signal']}"
+        out.item(Quoted(program["command"]), f"{how} at {_local(program['ended_at'])}")
+        done = [job for job in program["jobs"] if job["fate"] == "done"]
+        listed = [job for job in program["jobs"] if len(done) <= _JOBS_LISTED or job not in done]
+        if len(listed) < len(program["jobs"]):
+            out.detail(f"{count(len(done), 'job')} were done before that.")
+        for job in listed:
+            name = [Quoted(job["agent_name"])] if job["agent_name"] else []
+            out.detail(*name, Quoted(short(job["run_id"])), _FATES[job["fate"]])
+    if well := len(report["programs"]) - len(bad):
+        out.item(f"{count(well, 'program')} exited with status 0, with every job done.")
+
+
+def _ended_badly(program: Json) -> bool:
+    return program["exit_status"] != 0 or any(job["fate"] != "done" for job in program["jobs"])
+
+
 def _incident(incident: Json, out: Writer) -> None:
     works, story = incident["work"], incident["story"]
     kind = incident["kind"].capitalize()
@@ -73,6 +110,7 @@ def write(report: Json, out: Writer) -> None:
     for store in report["unreadable_stores"]:
         out.item(Quoted(f"{homely(store['path'])}: {store['error']}"))
     _undone(report["undone"], out)
+    _programs(report, out)
 
     period = f"{_local(report['since'])} to {_local(report['until'])}"
     out.section(f"Incidents from {period}: {len(report['incidents']) or 'none'}")

@@ -77,7 +77,8 @@ def _backoff(case: Case) -> Iterator[Hold]:
     is_first_hang = attempt == 1 and run.status is not Status.ERROR
     if is_first_hang or case.log.was_cancelled_early(run.run_id) or (known and known.met_outage):
         return
-    at_capacity = is_capacity(run.failure, case.settings.errors)
+    # Before a run exists, such an error is only a limit on requests, and soon passes.
+    at_capacity = is_capacity(run.failure, case.settings.errors) and not run.call
     wait = (capacity_backoff if at_capacity else backoff)(resend, attempt, run.run_id)
     if case.now < (until := run.last_activity + wait):
         yield Hold(HoldCode.BACKOFF, f"Resend {attempt} waits {span(wait)} first.", until)
@@ -85,7 +86,7 @@ def _backoff(case: Case) -> Iterator[Hold]:
 
 def during_outage(case: Case, situation: Situation) -> Iterator[Hold]:
     """Where there can be no probe. Only a try that uses no attempt can be made soon."""
-    if not situation.outage or can_probe(case):
+    if not situation.outage or can_probe(case) or case.run.call:
         return
     resends = (a for a in situation.log.actions if a.name is ActionName.RESEND)
     tried = [action for action in resends if action.committed or action.open]

@@ -15,6 +15,7 @@ from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import attempts_allowed
 from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
 
@@ -40,7 +41,14 @@ def before_cancel(case: Case, request: Request) -> Iterator[Hold]:
     """A person who asks for a resend does not want the run cancelled and then left."""
     if case.driver.works_from_inside and case.given_up is GivenUp.CLOSED:
         yield _CLOSED
+    yield from _hung_send(case)
     yield from in_flight.holds(case, request)
+
+
+def _hung_send(case: Case) -> Iterator[Hold]:
+    if case.run.call == "send" and case.run.status is not Status.ERROR:
+        reason = "A send that hangs may yet reach the model, so it is never made again."
+        yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, reason)
 
 
 def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
@@ -48,6 +56,7 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
     case = finding.case
     if not case.run.is_latest or case.log.done(case.run.run_id, ActionName.RESEND):
         yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
+    yield from _hung_send(case)
     if case.given_up is GivenUp.CLOSED and facts.request is None:
         yield _CLOSED
     match case.driver:
@@ -58,6 +67,8 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
             yield from _wanted(finding, facts, situation)
         case ResumingProgram() | OurBridge() | Nobody():
             yield from _wanted(finding, facts, situation)
+            if case.run.call:
+                yield Hold(HoldCode.OWN_OPTIONS, "Only its program can make that call again.")
             yield from _resumable_by_us(case, facts)
             yield from _equipped(case, situation)
         case _:
@@ -107,7 +118,7 @@ def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
 
 def _equipped(case: Case, situation: Situation) -> Iterator[Hold]:
     if case.resend_settings.tools is None:
-        reason = "The SDK forgets an agent's tools. Attach its program, or set resend.tools."
+        reason = f"The SDK forgets an agent's tools. Set resend.tools, or {attach_it(case)}."
         yield Hold(HoldCode.NO_TOOLS, reason)
     if case.settings.resend.api_key_file not in situation.api_key_files:
         reason = "Our own resend needs an API key. Set CURSOR_API_KEY or resend.api_key_file."
@@ -165,7 +176,7 @@ def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
     elif not resend.beside_owner:
         reason = (
             f"Its program may be alive ({case.evidence.why}) and is best placed to send again. "
-            "Attach it, or set resend.beside_owner."
+            f"Set resend.beside_owner, or {attach_it(case)}."
         )
         yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif request is None and case.now < (until := case.run.last_activity + resend.wait):

@@ -46,4 +46,4 @@ def judge(case: Case) -> Finding | None:
 def advise(finding: Finding) -> str:
     """What a person should do next."""
     rule = RULES.get(finding.kind)
-    return rule.advise(finding) if rule else ""
+    return rule.advise(finding) if rule else finding.advice

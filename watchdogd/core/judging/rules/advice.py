@@ -4,7 +4,6 @@ from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.text import short
 
-ATTACH = "start it with `watchdogd attach -- COMMAND`"
 _REMEDIES = (
     (
         ("bidi_append_deadline", "stalled", "econnreset", "etimedout", "keepalive"),
@@ -50,6 +49,8 @@ def owner_name(case: Case) -> str:
 
 def how_to_resume(finding: Finding) -> str:
     case = finding.case
+    if case.run.call and not case.driver.works_from_inside:
+        return "No run was begun, so your program can make the call again."
     if case.run.work_is_done:
         return "The model had finished its turn, so there is nothing to resume."
     if case.given_up is GivenUp.CLOSED:
@@ -81,7 +82,13 @@ def we_can_resume(case: Case) -> bool:
 
 def attach_it(case: Case) -> str:
     """What would let a program go on after a cancel."""
-    return "find what blocks its event loop" if case.own_attachment else ATTACH
+    if case.own_attachment:
+        return "find what blocks its event loop"
+    if case.failed_to_attach:
+        return "mend what kept it from being attached, which `watchdogd doctor` names"
+    if case.settings.policy.blocked_owner == "run":
+        return "add --attach"
+    return "start it with `watchdogd attach -- COMMAND`"
 
 
 def resend_command(case: Case) -> str:

@@ -73,8 +73,7 @@ def _for_blocked(case: Case) -> str:
         leave = f"Process {work.pid} may have other work, so leave it running."
         return f"{leave} For next time, {attach_it(case)}."
     if policy.blocked_owner == "run":
-        instead = attach_it(case) if case.own_attachment else "add --attach"
-        return f"`watchdogd run` ends it. For it to go on instead, {instead}."
+        return f"`watchdogd run` ends it. For it to go on instead, {attach_it(case)}."
     advice = f"If it has no other work, end {owner_name(case)}. For next time, {attach_it(case)}"
     if policy.blocked_owner == "terminate":
         return f"{advice}."

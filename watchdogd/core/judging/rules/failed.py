@@ -9,7 +9,7 @@ from watchdogd.core.judging.rules.advice import (
     how_to_resume,
     remedy,
 )
-from watchdogd.core.judging.undone import was_cancelled_on_purpose
+from watchdogd.core.judging.undone import is_callers_mistake, was_cancelled_on_purpose
 from watchdogd.core.text import span
 
 
@@ -18,6 +18,8 @@ def failed(case: Case) -> Finding | None:
     if run.status is not Status.ERROR or not run.is_latest or not case.recent:
         return None
     if was_cancelled_on_purpose(run, case.log, case.own_attachment):
+        return None
+    if is_callers_mistake(run, case.settings.errors):
         return None
     error = {
         ErrorClass.TRANSIENT: "an error that usually passes",
@@ -30,7 +32,7 @@ def failed(case: Case) -> Finding | None:
     return Finding(
         Kind.FAILED_RUN,
         case,
-        f"The run failed {span(case.now - ended_at)} ago with {error}.",
+        f"{run.call or 'The run'} failed {span(case.now - ended_at)} ago with {error}.",
         policy_key="failed" if case.can_be_changed else None,
         due_at=ended_at,
     )

@@ -2,7 +2,7 @@
 
 from watchdogd.core.facts.owners import Owner
 from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
-from watchdogd.core.judging.rules.advice import ATTACH, owner_name
+from watchdogd.core.judging.rules.advice import attach_it, owner_name
 from watchdogd.core.text import span
 
 
@@ -17,7 +17,7 @@ def lingering(case: Case) -> Finding | None:
     if bridge := evidence.abandoned_bridge:
         reason = (
             f"The run ended {ago} ago and its Python program is gone, yet the SDK's bridge "
-            f"lives on, as process {bridge.pid}."
+            f"lives on, as process {bridge.pid}, with {evidence.megabytes} MB."
         )
     elif run.trace.background_shells and _is_last_in_its_store(case):
         reason = f"The run backgrounded a shell and ended {ago} ago, yet its process lives on."
@@ -35,9 +35,9 @@ def _advise(finding: Finding) -> str:
     if bridge := case.evidence.abandoned_bridge:
         return f"Nothing can use it any more: `kill {bridge.pid}`."
     advice = f"If {owner_name(case)} should have exited, end it. For next time,"
-    if case.settings.policy.blocked_owner == "run":
+    if case.settings.policy.blocked_owner == "run" or case.own_attachment:
         return f"{advice} upgrade @cursor/sdk."
-    return f"{advice} {ATTACH}, or upgrade @cursor/sdk."
+    return f"{advice} {attach_it(case)}, or upgrade @cursor/sdk."
 
 
 LINGERING = Rule(Kind.LINGERING_OWNER, (Level.NOTICE,), lingering, _advise)

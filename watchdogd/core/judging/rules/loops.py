@@ -9,7 +9,7 @@ from watchdogd.core.facts.repetition import label
 from watchdogd.core.facts.shells import unseen
 from watchdogd.core.judging.budgets import call_budget
 from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
-from watchdogd.core.judging.rules.advice import ATTACH
+from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.text import count, short, span
 
 STEPS, ROUNDS = 5, 2
@@ -122,7 +122,8 @@ def _advise(finding: Finding) -> str:
     look = f"Look at `watchdogd explain {run}`"
     if finding.case.driver.can(ActionName.NUDGE):
         return f"{look}. `watchdogd nudge {run}` tells it, and `watchdogd cancel {run}` stops it."
-    return f"{look}; to stop it, `watchdogd cancel {run}`. For a nudge next time, {ATTACH}."
+    next_time = f"For a nudge next time, {attach_it(finding.case)}."
+    return f"{look}; to stop it, `watchdogd cancel {run}`. {next_time}"
 
 
 LOOPING = Rule(Kind.LOOPING_RUN, (Level.PROBLEM,), looping, _advise)

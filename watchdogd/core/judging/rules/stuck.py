@@ -3,7 +3,7 @@
 from watchdogd.core.facts.attachment import GivenUp
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level, Rule
-from watchdogd.core.judging.rules.advice import ATTACH, attach_it, resend_command, we_can_resume
+from watchdogd.core.judging.rules.advice import attach_it, resend_command, we_can_resume
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import short, span
 
@@ -17,6 +17,8 @@ def stuck(case: Case) -> Finding | None:
     level = Level.NOTICE if case.given_up is GivenUp.CANCELLED else Level.PROBLEM
     if run.status is Status.QUEUED:
         cause, what, level = Cause.NEVER_STARTED, "Never started", Level.NOTICE
+    elif run.call:
+        cause, what = Cause.NO_OUTPUT, f"No answer to {run.call}"
     elif run.trace.open_calls:
         cause, what = Cause.OPEN_CALL, "Silent in an open call"
     elif run.trace.last_output_at is None:
@@ -32,7 +34,7 @@ def stuck(case: Case) -> Finding | None:
     return Finding(
         Kind.STUCK_RUN,
         case,
-        reason + (", and its program is gone." if gone else "."),
+        f"{reason}{_fate_of_owner(case)}.",
         level,
         cause,
         key,
@@ -40,15 +42,23 @@ def stuck(case: Case) -> Finding | None:
     )
 
 
+def _fate_of_owner(case: Case) -> str:
+    if case.has_lost_bridge:
+        return ", and its program has lost its bridge"
+    return ", and its program is gone" if case.owner_gone else ""
+
+
 def _advise(finding: Finding) -> str:
     case = finding.case
     run = short(case.run.run_id)
     if case.stop:
         return "Its program is stopped, so the run may be well. Continue it, as with `kill -CONT`."
+    if case.run.call:
+        return f"`watchdogd cancel {run}` gives its caller an error. Check the network to Cursor."
     if not case.can_be_changed:
         return (
             "A JSONL store has no lock to make our write safe. Cancel the run from its program, "
-            f"and for next time {ATTACH}."
+            f"and for next time {attach_it(case)}."
         )
     if finding.policy_key is None:
         return (
