@@ -20,6 +20,24 @@ tests:
             exp_annotations:
               summary: watchdogd on a does not answer. Read its log.
 
+  - name: a job whose target has vanished, but not one whose pod was replaced
+    interval: 1m
+    input_series:
+      - series: up{job="watchdogd", instance="a"}
+        values: 1 1 stale
+      - series: up{job="watchdogd-pods", instance="old"}
+        values: 1 1 stale
+      - series: up{job="watchdogd-pods", instance="new"}
+        values: _ _ _ 1x10
+    alert_rule_test:
+      - {alertname: WatchdogdDown, eval_time: 6m, exp_alerts: []}
+      - alertname: WatchdogdDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {instance: watchdogd, severity: critical, job: watchdogd}
+            exp_annotations:
+              summary: watchdogd on watchdogd does not answer. Read its log.
+
   - name: sweeps that stop, but not a restart's reset of the count
     interval: 1m
     input_series:

@@ -3,7 +3,13 @@ groups:
   - name: watchdogd
     rules:
       - alert: WatchdogdDown
-        expr: up{job=~"watchdogd.*"} == 0
+        # The second part is for a job whose every target has vanished within the last day.
+        expr: >-
+          up{job=~"watchdogd.*"} == 0
+          or (
+            label_replace(count by (job) (count_over_time(up{job=~"watchdogd.*"}[1d])), "instance", "$1", "job", "(.*)")
+            unless on (job) up
+          )
         for: 5m
         labels:
           severity: critical

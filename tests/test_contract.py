@@ -24,6 +24,7 @@ from watchdogd.core.judging.findings import Cause, Kind, Level
 from watchdogd.core.telling.reports import Resolution, Sequel
 from watchdogd.tell.metrics import Metrics
 from watchdogd.tools.report.incidents import Ending, Trouble
+from watchdogd.tools.report.programs import Fate
 
 CONTRACT = json.loads((ROOT / "tests/contract.json").read_text())
 LISTED_AS = {ActionName: "Step", HoldCode: "Code"}
@@ -57,6 +58,7 @@ def declared():
                 Ending,
                 Verdict,
                 Awaited,
+                Fate,
             )
             for value in enum
         },

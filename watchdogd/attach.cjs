@@ -679,7 +679,7 @@ function countLostTime() {
 }
 
 // attach/jobs/start.ts
-var import_node_async_hooks3 = require("node:async_hooks");
+var import_node_async_hooks4 = require("node:async_hooks");
 var import_node_crypto2 = __toESM(require("node:crypto"));
 var import_node_path3 = __toESM(require("node:path"));
 
@@ -822,6 +822,26 @@ function withoutKeys(text, keys) {
   return keys.reduce((cleaned2, key) => cleaned2.replaceAll(key, "[API key]"), text);
 }
 
+// attach/workarounds/shared_requests.ts
+var import_node_async_hooks3 = require("node:async_hooks");
+var SHARED = /\/(v1\/models|auth\/exchange_user_api_key)$/;
+var abortedBy = new import_node_async_hooks3.AsyncLocalStorage();
+function withAbortableRequests(signal, call) {
+  return abortedBy.run(signal, call);
+}
+function makeSharedRequestsAbortable() {
+  if (typeof fetch !== "function") return;
+  globalThis.fetch = new Proxy(fetch, {
+    apply(real, self, given) {
+      const [[url, options], ours] = [given, abortedBy.getStore()];
+      if (!ours || ours.aborted || !SHARED.test(String(url)))
+        return Reflect.apply(real, self, given);
+      const signal = (options == null ? void 0 : options.signal) ? AbortSignal.any([ours, options.signal]) : ours;
+      return Reflect.apply(real, self, [url, { ...options, signal }]);
+    }
+  });
+}
+
 // attach/jobs/notices.ts
 function waitingNotice(until, why) {
   return `watchdogd waits until ${new Date(Math.ceil(until) * SECOND).toISOString()}: ${why}.`;
@@ -867,9 +887,12 @@ var Start = class {
   reject;
   state = "running";
   tries = [];
-  inContext = import_node_async_hooks3.AsyncLocalStorage.snapshot();
+  inContext = import_node_async_hooks4.AsyncLocalStorage.snapshot();
   record;
   asking;
+  /** Of the latest try. */
+  making;
+  requests;
   mayBeRepeated = true;
   /** What the program gets if there is no other try. */
   error;
@@ -894,7 +917,9 @@ var Start = class {
     const isAgain = this.tries.push(own) > 1;
     let result;
     try {
-      result = await this.call.make(isAgain);
+      const { signal } = this.requests = new AbortController();
+      const making = withAbortableRequests(signal, () => this.call.make(isAgain));
+      result = await (this.making = making);
     } catch (error) {
       if (own.status === "RUNNING") this.failed(error);
       return;
@@ -912,6 +937,10 @@ var Start = class {
     this.error = error;
   }
   failed(error) {
+    if (this.tries.length > 1 && isBlocked(error)) {
+      this.endTry("ERROR", this.error);
+      return this.passOn(true);
+    }
     this.endTry("ERROR", error);
     if (isMistakeOfCaller(error)) this.passOn(this.tries.length > 1);
     else void this.waitForResend(false);
@@ -971,16 +1000,24 @@ var Start = class {
   callerLeft() {
     if (this.state === "running") {
       this.endTry("ERROR", new Error("The call timed out in its Python program, or that ended."));
+      void this.abandon();
     }
     this.passOn(true);
   }
+  async abandon() {
+    var _a, _b, _c;
+    await within(((_b = (_a = this.call).abandon) == null ? void 0 : _b.call(_a)) ?? Promise.resolve(), PATIENCE);
+    (_c = this.requests) == null ? void 0 : _c.abort(new Error("The request timed out."));
+    await within(this.making, SECOND);
+  }
   // What watchdogd can order.
   /** Gives the latest try up. With no `why` it then waits for another, and otherwise it is over. */
-  interrupt(why) {
-    const notice = gaveUpNotice(why ?? `${this.call.name} had hung`);
-    if (this.state === "running") {
+  async interrupt(why) {
+    if (this.latest.status === "RUNNING") {
       this.endTry("CANCELLED");
+      const notice = gaveUpNotice(why ?? `${this.call.name} had hung`);
       this.error = Object.assign(new Error(notice), { code: GAVE_UP_CODE });
+      await this.abandon();
     }
     if (why) this.passOn(true);
     else if (this.state === "running") void this.waitForResend(true);
@@ -1227,9 +1264,12 @@ function keepOutOfAgentsCommands() {
     before(options) {
       if (!isAgentsCommand(options) && !isCalledBySdk()) return;
       if (options.envPairs) return void (options.envPairs = options.envPairs.flatMap(cleaned));
-      const pairs = Object.entries(options.env ?? {}).filter(([, value]) => value !== void 0);
-      const left = pairs.map((pair) => pair.join("=")).flatMap(cleaned);
-      if (options.env) options.env = Object.fromEntries(left.map(nameAndValue));
+      const copy = Object.getOwnPropertySymbols(options).find(
+        (key) => key.description === "bunEnv"
+      );
+      if (!copy) return;
+      const pairs = Object.entries(Reflect.get(options, copy)).map((pair) => pair.join("="));
+      Reflect.set(options, copy, Object.fromEntries(pairs.flatMap(cleaned).map(nameAndValue)));
     }
   });
 }
@@ -1280,6 +1320,7 @@ function unrefShellTimers() {
 // attach/workarounds/index.ts
 var WORKAROUNDS = [
   { apply: keepOutOfAgentsCommands },
+  { apply: makeSharedRequestsAbortable },
   { apply: unrefShellTimers, needlessFrom: "1.2" },
   { apply: watchStreams, needlessFrom: "1.5" }
 ];
@@ -1957,7 +1998,7 @@ ${steer}`);
 };
 
 // attach/jobs/request.ts
-var import_node_async_hooks4 = require("node:async_hooks");
+var import_node_async_hooks5 = require("node:async_hooks");
 
 // attach/protocol/describe.ts
 var import_node_path5 = __toESM(require("node:path"));
@@ -2046,7 +2087,7 @@ The request was:
 ${request.text}` };
       return sendKept(listen2, repeat ? repeated : text, kept);
     },
-    inContext: import_node_async_hooks4.AsyncLocalStorage.snapshot(),
+    inContext: import_node_async_hooks5.AsyncLocalStorage.snapshot(),
     describe: (agentsUnrecorded) => describeSend(keptAgent, keptPrompt, kept, agentsUnrecorded)
   };
 }
@@ -2062,7 +2103,7 @@ function summaryRequest(summarize, model) {
     model: copyModel(model),
     first: () => summarize(),
     again: () => summarize(),
-    inContext: import_node_async_hooks4.AsyncLocalStorage.snapshot(),
+    inContext: import_node_async_hooks5.AsyncLocalStorage.snapshot(),
     describe: () => ({ unrecorded: ["the request for a summary"] })
   };
 }
@@ -2278,19 +2319,21 @@ function onCheckpoint(agent, hear2) {
     return saved;
   });
 }
+async function latestRunOf(agent) {
+  const [store, limit] = [storeOf(agent), 1e3];
+  let page = await store.listRuns(agent.agentId, { limit });
+  while (page.nextCursor)
+    page = await store.listRuns(agent.agentId, { limit, cursor: page.nextCursor });
+  return page.items.at(-1);
+}
 async function mayHaveUnfinishedRun(agent) {
-  try {
-    let page = await storeOf(agent).listRuns(agent.agentId, { limit: 1e3 });
-    while (page.nextCursor) {
-      page = await storeOf(agent).listRuns(agent.agentId, {
-        limit: 1e3,
-        cursor: page.nextCursor
-      });
-    }
-    return !["FINISHED", "QUEUED"].includes(page.items.at(-1).status);
-  } catch {
-    return true;
-  }
+  const latest = await latestRunOf(agent).catch(() => void 0);
+  return !["FINISHED", "QUEUED"].includes(latest == null ? void 0 : latest.status);
+}
+async function unreturnedRunOf(agent, since) {
+  const latest = await latestRunOf(agent).catch(() => void 0);
+  const isOurs = (latest == null ? void 0 : latest.status) === "RUNNING" && Number(new Date(latest.startedAt)) >= since;
+  return isOurs || (latest == null ? void 0 : latest.status) === "QUEUED" ? latest.runId : void 0;
 }
 
 // attach/sdk/agent.ts
@@ -2302,7 +2345,14 @@ async function attachAgent(sdk, real, given, isResumed, probe) {
     const what = isCloud(real.agentId, options) ? "a cloud agent" : "a store of its own making";
     return noteUnprotected(`it uses ${what}, which watchdogd does not watch`);
   }
-  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
+  const agent = new AttachedAgent(
+    sdk,
+    real,
+    options,
+    store,
+    unrecordedOfAgent(given, isResumed),
+    probe
+  );
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
@@ -2321,7 +2371,9 @@ async function closeAfter(job, close) {
   });
 }
 var AttachedAgent = class {
-  constructor(real, options, store, unrecorded, probe) {
+  constructor(sdk, real, options, store, unrecorded, probe) {
+    this.sdk = sdk;
+    this.real = real;
     this.options = options;
     this.store = store;
     this.unrecorded = unrecorded;
@@ -2355,6 +2407,8 @@ var AttachedAgent = class {
       });
     }
   }
+  sdk;
+  real;
   options;
   store;
   unrecorded;
@@ -2398,14 +2452,23 @@ var AttachedAgent = class {
     }
   }
   sendFirst(job) {
+    const calledAt = Date.now();
     return watchedStart({
       name: "send",
       options: this.options,
       agentId: this.id,
-      make: (isAgain) => job.sendFirst(isAgain),
+      make: (isAgain) => isAgain ? this.freeOfUnreturnedRun(calledAt).then(() => job.sendFirst(true)) : job.sendFirst(false),
       discard: (run) => job.discard(run),
+      abandon: () => this.freeOfUnreturnedRun(calledAt),
       job
     });
+  }
+  /** A send that has hung or failed may have left a run, which would block the agent's next send. */
+  async freeOfUnreturnedRun(calledAt) {
+    const runId = await unreturnedRunOf(this.real, calledAt);
+    const { cwd, store } = this.options.local ?? {};
+    if (!runId || jobOf(runId)) return;
+    await (await this.sdk.Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
   }
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
   async onceFreed(job, error) {

@@ -10,7 +10,8 @@ import { DiskRecord } from "../protocol/record";
 import { onCallerGone } from "../sdk/bridge";
 import type { AgentOptions } from "../sdk/types";
 import { apiKeys, withoutKeys } from "../secrets";
-import { quietly, SECOND } from "../util";
+import { PATIENCE, quietly, SECOND, within } from "../util";
+import { withAbortableRequests } from "../workarounds/shared_requests";
 import type { Job } from "./job";
 import { GAVE_UP_CODE, gaveUpNotice } from "./notices";
 
@@ -25,6 +26,8 @@ export interface Call<T> {
   make(isAgain: boolean): Promise<T>;
   /** Gets rid of what a try returns after we have given it up. */
   discard(late: T): Promise<unknown>;
+  /** Undoes what a try has done so far, when we give it up. */
+  abandon?(): Promise<void>;
   /** Of a send, which may run hooks before it returns. */
   job?: Job;
 }
@@ -65,6 +68,9 @@ export class Start<T> {
   private readonly inContext = AsyncLocalStorage.snapshot();
   private record: DiskRecord | undefined;
   private asking: AbortController | undefined;
+  /** Of the latest try. */
+  private making: Promise<T> | undefined;
+  private requests: AbortController | undefined;
   private mayBeRepeated = true;
   /** What the program gets if there is no other try. */
   private error: unknown;
@@ -99,7 +105,9 @@ export class Start<T> {
     const isAgain = this.tries.push(own) > 1;
     let result: T;
     try {
-      result = await this.call.make(isAgain);
+      const { signal } = (this.requests = new AbortController());
+      const making = withAbortableRequests(signal, () => this.call.make(isAgain));
+      result = await (this.making = making);
     } catch (error) {
       if (own.status === "RUNNING") this.failed(error);
       return;
@@ -118,6 +126,11 @@ export class Start<T> {
   }
 
   private failed(error: any): void {
+    if (this.tries.length > 1 && isBlocked(error)) {
+      // Something else has the agent by now. The program is owed the error of its own call.
+      this.endTry("ERROR", this.error);
+      return this.passOn(true);
+    }
     this.endTry("ERROR", error);
     if (isMistakeOfCaller(error)) this.passOn(this.tries.length > 1);
     else void this.waitForResend(false);
@@ -181,18 +194,26 @@ export class Start<T> {
   private callerLeft(): void {
     if (this.state === "running") {
       this.endTry("ERROR", new Error("The call timed out in its Python program, or that ended."));
+      void this.abandon();
     }
     this.passOn(true);
+  }
+
+  private async abandon(): Promise<void> {
+    await within(this.call.abandon?.() ?? Promise.resolve(), PATIENCE);
+    this.requests?.abort(new Error("The request timed out."));
+    await within(this.making!, SECOND);
   }
 
   // What watchdogd can order.
 
   /** Gives the latest try up. With no `why` it then waits for another, and otherwise it is over. */
-  interrupt(why?: string): void {
-    const notice = gaveUpNotice(why ?? `${this.call.name} had hung`);
-    if (this.state === "running") {
+  async interrupt(why?: string): Promise<void> {
+    if (this.latest.status === "RUNNING") {
       this.endTry("CANCELLED");
+      const notice = gaveUpNotice(why ?? `${this.call.name} had hung`);
       this.error = Object.assign(new Error(notice), { code: GAVE_UP_CODE });
+      await this.abandon();
     }
     if (why) this.passOn(true);
     else if (this.state === "running") void this.waitForResend(true);

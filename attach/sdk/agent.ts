@@ -1,7 +1,7 @@
 // Wrapping one agent, so that each of its sends becomes a job.
 
 import { Job, type JobAgent } from "../jobs/job";
-import { jobsOf } from "../jobs/registry";
+import { jobOf, jobsOf } from "../jobs/registry";
 import { type Request, sendRequest, summaryRequest } from "../jobs/request";
 import { giveUpStarts, isBlocked, watchedStart } from "../jobs/start";
 import { askWatchdogs } from "../protocol/ask";
@@ -12,7 +12,14 @@ import { Resumption } from "../protocol/resumption";
 import { inodeOf, quietly, replaceMethod } from "../util";
 import { IS_BRIDGE, isBridgeShuttingDown } from "./bridge";
 import { ownHandle } from "./handles";
-import { isCloud, mayHaveUnfinishedRun, onCheckpoint, optionsOf, storePath } from "./internals";
+import {
+  isCloud,
+  mayHaveUnfinishedRun,
+  onCheckpoint,
+  optionsOf,
+  storePath,
+  unreturnedRunOf,
+} from "./internals";
 import type { Probe } from "./probe";
 import type { AgentOptions, Prompt, Run, Sdk, SDKAgent, SendOptions } from "./types";
 
@@ -32,7 +39,14 @@ export async function attachAgent(
     const what = isCloud(real.agentId, options) ? "a cloud agent" : "a store of its own making";
     return noteUnprotected(`it uses ${what}, which watchdogd does not watch`);
   }
-  const agent = new AttachedAgent(real, options, store, unrecordedOfAgent(given, isResumed), probe);
+  const agent = new AttachedAgent(
+    sdk,
+    real,
+    options,
+    store,
+    unrecordedOfAgent(given, isResumed),
+    probe,
+  );
   if (IS_BRIDGE) newestInBridge.set(agent.id, agent);
   onCheckpoint(real, beginCheckpoint);
   if (!isResumed) return;
@@ -62,7 +76,8 @@ class AttachedAgent implements JobAgent {
   private hasSent = false;
 
   constructor(
-    real: SDKAgent,
+    private readonly sdk: Sdk,
+    private readonly real: SDKAgent,
     readonly options: Partial<AgentOptions>,
     readonly store: string,
     readonly unrecorded: string[],
@@ -135,14 +150,27 @@ class AttachedAgent implements JobAgent {
   }
 
   private sendFirst(job: Job): Promise<Run> {
+    const calledAt = Date.now();
     return watchedStart({
       name: "send",
       options: this.options,
       agentId: this.id,
-      make: (isAgain) => job.sendFirst(isAgain),
+      make: (isAgain) =>
+        isAgain
+          ? this.freeOfUnreturnedRun(calledAt).then(() => job.sendFirst(true))
+          : job.sendFirst(false),
       discard: (run) => job.discard(run),
+      abandon: () => this.freeOfUnreturnedRun(calledAt),
       job,
     });
+  }
+
+  /** A send that has hung or failed may have left a run, which would block the agent's next send. */
+  private async freeOfUnreturnedRun(calledAt: number): Promise<void> {
+    const runId = await unreturnedRunOf(this.real, calledAt);
+    const { cwd, store } = this.options.local ?? {};
+    if (!runId || jobOf(runId)) return;
+    await (await this.sdk.Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
   }
 
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */

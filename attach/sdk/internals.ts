@@ -52,18 +52,24 @@ export function onCheckpoint(
   });
 }
 
+/** Its row in the store. Throws where we cannot tell. */
+async function latestRunOf(agent: SDKAgent): Promise<Json> {
+  const [store, limit] = [storeOf(agent)!, 1000];
+  let page = await store.listRuns(agent.agentId, { limit });
+  while (page.nextCursor)
+    page = await store.listRuns(agent.agentId, { limit, cursor: page.nextCursor });
+  return page.items.at(-1);
+}
+
 /** Whether the agent's latest run was begun and did not finish. True where we cannot tell. */
 export async function mayHaveUnfinishedRun(agent: SDKAgent): Promise<boolean> {
-  try {
-    let page = await storeOf(agent)!.listRuns(agent.agentId, { limit: 1000 });
-    while (page.nextCursor) {
-      page = await storeOf(agent)!.listRuns(agent.agentId, {
-        limit: 1000,
-        cursor: page.nextCursor,
-      });
-    }
-    return !["FINISHED", "QUEUED"].includes(page.items.at(-1).status);
-  } catch {
-    return true;
-  }
+  const latest = await latestRunOf(agent).catch(() => undefined);
+  return !["FINISHED", "QUEUED"].includes(latest?.status);
+}
+
+/** The id of the agent's latest run, if no send has begun it, or one did since that time. */
+export async function unreturnedRunOf(agent: SDKAgent, since: number): Promise<string | undefined> {
+  const latest = await latestRunOf(agent).catch(() => undefined);
+  const isOurs = latest?.status === "RUNNING" && Number(new Date(latest.startedAt)) >= since;
+  return isOurs || latest?.status === "QUEUED" ? latest.runId : undefined;
 }

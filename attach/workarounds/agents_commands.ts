@@ -9,9 +9,13 @@ export function keepOutOfAgentsCommands(): void {
     before(options) {
       if (!isAgentsCommand(options) && !isCalledBySdk()) return;
       if (options.envPairs) return void (options.envPairs = options.envPairs.flatMap(cleaned));
-      const pairs = Object.entries(options.env ?? {}).filter(([, value]) => value !== undefined);
-      const left = pairs.map((pair) => pair.join("=")).flatMap(cleaned);
-      if (options.env) options.env = Object.fromEntries(left.map(nameAndValue));
+      // Bun starts the process with a copy of `env`, which it keeps under a symbol.
+      const copy = Object.getOwnPropertySymbols(options).find(
+        (key) => key.description === "bunEnv",
+      );
+      if (!copy) return;
+      const pairs = Object.entries(Reflect.get(options, copy)).map((pair) => pair.join("="));
+      Reflect.set(options, copy, Object.fromEntries(pairs.flatMap(cleaned).map(nameAndValue)));
     },
   });
 }

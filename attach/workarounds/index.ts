@@ -3,10 +3,12 @@
 import { isAtLeast } from "../sdk/version";
 import { keepOutOfAgentsCommands } from "./agents_commands";
 import { watchStreams } from "./reconnecting";
+import { makeSharedRequestsAbortable } from "./shared_requests";
 import { unrefShellTimers } from "./shell_timers";
 
 const WORKAROUNDS = [
   { apply: keepOutOfAgentsCommands },
+  { apply: makeSharedRequestsAbortable },
   { apply: unrefShellTimers, needlessFrom: "1.2" },
   { apply: watchStreams, needlessFrom: "1.5" },
 ];

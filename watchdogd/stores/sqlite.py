@@ -160,5 +160,5 @@ def _rows(db: Connection, where: str, values: dict[str, Any]) -> list[tuple[int,
         name = payloads.string(run_id) or f"row-{rowid}"
         record = payloads.table(metadata)
         of_agent = payloads.recorded_owner(record, name), payloads.has_own_file_system(record)
-        found.append((rowid, Row._make((name, *fields, *of_agent))))
+        found.append((rowid, Row._make((name, *fields, *of_agent, None))))
     return found

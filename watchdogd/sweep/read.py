@@ -112,6 +112,8 @@ class Reader:
             return resend is not None and resend.id in own_actions
 
         def is_wanted(store: Store, run: Run) -> bool:
+            if attached.is_of_hung_send(run):
+                return False
             blocks_us = run.active and scope.is_ours(attached.resumers.get(run.agent_id))
             return in_scope(store, run) or scope.pins(store, run) or blocks_us
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from fixtures.lab import until
+from fixtures.lab import RELEASED, until
 from tests.sdk.attach.scripts import FAILS
 from tests.support import (
     NEW_TS,
@@ -144,6 +144,8 @@ def test_a_program_that_does_not_answer_is_not_cancelled_until_it_does(lab):
 
 @pytest.mark.full
 def test_a_program_that_a_bridge_has_cancelled_is_released_and_goes_on(lab):
+    # Today's file would put its folder back.
+    lab.attach(RELEASED / "release2/attach.cjs")
     program = lab.hung()
     (folder := lab.state / "attached").rename(hidden := lab.root / "hidden")
     until(lambda: scan(lab, "--idle", "1s").json["findings"])

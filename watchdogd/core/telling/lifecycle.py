@@ -151,10 +151,10 @@ def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolutio
         return Resolution.ENDED if was.status in ACTIVE else Resolution.AGED_OUT
     if not run.is_latest or any(r.is_problem and run.run_id in r.run_ids for r in moment.reports):
         return Resolution.SUPERSEDED
-    if run.active:
+    case = judgement.case(run.run_id)
+    if (case.run if case else run).active:
         # Its last event is written a moment before its row.
         return None if run.trace.end else Resolution.RECOVERED
-    case = judgement.case(run.run_id)
     if (case and case.recent) or finding.cause is Cause.OWNER_BLOCKED or was.status in ACTIVE:
         return Resolution.ENDED
     return Resolution.AGED_OUT

@@ -171,9 +171,8 @@ class Supervisor:
             self._base = self._base._replace(records=True)
         elif hold.code is not HoldCode.BUSY and (run_id, hold.code) not in self._holds_told:
             self._holds_told.add((run_id, hold.code))
-            self._say(
-                f"{why}. Ending {'it' if is_leftover else 'the program'} is held ({hold.code}): {hold.reason}"
-            )
+            what = "it" if is_leftover else "the program"
+            self._say(f"{why}. Ending {what} is held ({hold.code}): {hold.reason}")
 
     def _was_ended_by_us(self) -> bool:
         """The worker says so only once the program's descendants have ended too."""

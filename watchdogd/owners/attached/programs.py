@@ -12,6 +12,7 @@ from watchdogd.core.facts.attachment import (
     State,
     WorkKind,
 )
+from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.text import scrub
 from watchdogd.owners import bridges, processes
 from watchdogd.owners.attached.records import Records, optional_time
@@ -31,6 +32,16 @@ class Attached:
         self.by_run = {run_id: each for each in self.all for run_id in each.run_ids}
         self.resumers = {e.agent_id: e for e in self.all if e.state is State.RESUMED and e.is_alive}
         """By agent."""
+        self._sends = {each.for_agent: each for each in self.all if each.for_agent}
+
+    def is_of_hung_send(self, run: Run) -> bool:
+        """A send makes its run before it returns. The record of that send then stands for both."""
+        send = self._sends.get(run.agent_id)
+        if send is None or run.run_id in self.by_run or not run.is_latest:
+            return False
+        if run.active:
+            return send.awaited_run is not None and run.status is Status.RUNNING
+        return run.status is Status.CANCELLED and run.started_at <= send.saved_at
 
     def of_chain(self, run_ids: Iterable[str]) -> Attachment | None:
         return next((self.by_run[each] for each in run_ids if each in self.by_run), None)

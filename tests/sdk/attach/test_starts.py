@@ -1,0 +1,205 @@
+"""A `create`, `resume` or `send` is watched before it has a run."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from fixtures.lab import until
+from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start, told
+from tests.support import (
+    PY,
+    TS_35,
+    done,
+    events,
+    hears,
+    hears_action,
+    keyless_daemon,
+    ledger,
+    records,
+    says,
+    sweeps,
+)
+
+CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
+REFUSED_BY_LIMIT = [PY, TS_35]
+"""1.5.3 goes on without the list of models."""
+
+CALLS = {
+    "python": """
+    def attempt(name, call):
+        try:
+            return call()
+        except Exception as error:
+            tell(**{name: str(error)})
+    if agent := attempt("create_raised", lambda: Agent.create(options)):
+        tell(agent=agent.agent_id)
+        for file in ("go", "again"):
+            wait_for(file)
+            if run := attempt("send_raised", lambda: agent.send(f"Job {file}.")):
+                tell(waited=run.wait().status)
+    """,
+    "typescript": """
+    const attempt = (name, call) => call().catch((error) => tell({ [name]: error.message }));
+    const agent = await attempt("create_raised", () => Agent.create(options));
+    if (agent) tell({ agent: agent.agentId });
+    for (const file of agent ? ["go", "again"] : []) {
+      await waitFor(file);
+      const run = await attempt("send_raised", () => agent.send(`Job ${file}.`));
+      if (run) tell({ waited: (await run.wait()).status });
+    }
+    """,
+}
+
+
+def undone(lab):
+    return [each["why"] for each in says(lab, "report", "--json").json["undone"]]
+
+
+@pytest.mark.parametrize("sdk", REFUSED_BY_LIMIT)
+def test_a_create_that_meets_a_rate_limit_is_tried_again_without_the_wait_for_capacity(lab, sdk):
+    lab.backend.faults["models"] += ["limit"] * 2
+    keyless_daemon(lab, idle="10m")
+
+    program = lab.program("finish", sdk)
+
+    assert program.hears("waited") == "finished" and done(lab) == [RESEND] * 2
+    assert undone(lab) == [] and says(lab, "report", "--json").json["totals"]["runs"] == {
+        "finished": 1
+    }
+    until(lambda: [action.new_run_status for action in ledger(lab)] == ["ERROR", "FINISHED"])
+
+
+@pytest.mark.parametrize("sdk", REFUSED_BY_LIMIT)
+@pytest.mark.parametrize(
+    "limit", ["resend.attempts=1", "resend.max_wait=1s", "policy.failed=report"]
+)
+def test_a_create_whose_error_is_passed_on_is_listed_as_undone(lab, sdk, limit):
+    lab.backend.faults["models"] += ["limit"] * 99
+    action = "report" if "policy" in limit else "resend"
+    keyless_daemon(lab, "--set", limit, "--set", "resend.backoff=0.7", idle="10m", action=action)
+
+    program = start(lab, sdk, **CALLS)
+
+    assert "rate limit" in program.hears("create_raised") and program.status == 0
+    [why] = undone(lab)
+    assert why.startswith("Agent.create failed: You have exceeded the rate limit")
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.parametrize("call", ["create", "resume"])
+def test_one_that_hangs_gets_a_new_try_and_the_job_is_done_once(lab, sdk, call):
+    options = {}
+    if call == "resume":
+        earlier = lab.program("finish", sdk)
+        assert earlier.status == 0
+        options = {"resume": earlier.agent_id}
+    lab.backend.faults["models"].append("hang")
+    watching = keyless_daemon(lab, idle="10m")
+
+    program = lab.program("paused", sdk, **options).reaches("tool_call", 2)
+    lab.backend.woken.set()
+
+    assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
+    assert (
+        f"No answer to Agent.{call}" in hears(watching, "found", "stuck_run")["finding"]["reason"]
+    )
+    assert prompts(lab).count("play: paused") == 1 and undone(lab) == []
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_under_a_cancel_policy_a_create_that_hangs_raises_an_error_that_says_why(lab, sdk):
+    lab.backend.faults["models"].append("hang")
+    keyless_daemon(lab, idle="10m", action="cancel")
+
+    program = start(lab, sdk, **CALLS)
+
+    assert "watchdogd gave up: Agent.create had hung." in program.hears("create_raised")
+    assert done(lab) == [CANCEL] and undone(lab) == [
+        "Agent.create hung, and watchdogd cancelled it"
+    ]
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_send_that_hangs_is_not_repeated_and_its_run_is_cancelled(lab, sdk):
+    lab.backend.default_play = "silent 2"
+    watching = keyless_daemon(lab, idle="10m")
+    program = start(lab, sdk, **CALLS)
+    program.hears("agent")
+    lab.backend.faults["key"].append("hang")
+    let_go_on(lab)
+
+    assert "watchdogd gave up: send had hung." in program.hears("send_raised")
+    assert done(lab) == [CANCEL] and len(events(watching, "found", "stuck_run")) == 1
+    assert undone(lab) == ["send hung, and watchdogd cancelled it"]
+    sweeps(lab, 10)
+    let_go_on(lab, "again")
+
+    assert program.hears("waited") == "finished" and len(told(program, "send_raised")) == 1
+    statuses = lab._select("SELECT status FROM runs ORDER BY turn_number")
+    assert [row["status"] for row in statuses] == ["CANCELLED", "FINISHED"]
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_send_that_fails_before_it_has_a_run_is_made_again_as_it_was(lab, sdk):
+    watching = keyless_daemon(lab, "--set", "budgets.first_output=1m", idle="10m")
+    says(lab, "pause")
+    program = start(lab, sdk, **CALLS)
+    program.hears("agent")
+    with closing(sqlite3.connect(lab.stores()[0], isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        let_go_on(lab)
+        hears_action(watching, "resend", "paused")
+
+    says(lab, "unpause")
+
+    assert program.hears("waited") == "finished" and prompts(lab) == ["Job go."]
+
+
+def test_a_call_that_python_has_stopped_waiting_for_is_not_made_again(lab):
+    lab.backend.faults["models"].append("limit")
+    watching = keyless_daemon(lab, idle="10m")
+    says(lab, "pause")
+    program = start(
+        lab,
+        PY,
+        python="""
+        client = Client.launch_bridge(workspace=os.getcwd())
+        try:
+            client.with_options(timeout=4).create_agent(options)
+        except Exception as error:
+            tell(raised=type(error).__name__)
+        wait_for("go")
+        """,
+    )
+    hears_action(watching, "resend", "paused")
+    program.hears("raised")
+    until(lambda: [record["state"] for record in records(lab)] == ["passed_on"])
+
+    says(lab, "unpause")
+    sweeps(lab)
+
+    assert ledger(lab) == [] and lab._select("SELECT 1 FROM agents") == []
+
+
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_callers_own_mistake_is_raised_as_it_is_and_is_no_finding(lab, sdk):
+    watching = keyless_daemon(lab, idle="10m")
+
+    program = lab.program("finish", sdk, resume="agent-00000000-0000-4000-8000-000000000000")
+
+    assert "not found" in program.hears("raised").lower()
+    sweeps(lab)
+    assert (events(watching, "found"), undone(lab)) == ([], [])
+
+
+def test_a_program_that_is_killed_in_a_call_leaves_no_standing_problem(lab):
+    lab.backend.faults["models"].append("hang")
+    watching = keyless_daemon(lab, idle="10m", action="report")
+    program = lab.program("finish")
+    hears(watching, "found", "stuck_run")
+    assert says(lab, "status", "--json").json["runs"][0]["doing"] == "stuck: in Agent.create"
+
+    program.crash()
+
+    assert hears(watching, "resolved", "stuck_run")["resolution"] == "ended"
