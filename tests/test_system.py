@@ -8,7 +8,7 @@ import pytest
 
 from fixtures.builder import text
 from fixtures.lab import until
-from tests.support import ROOT, holder, keyless_daemon, records, says, scan, soon, status_of
+from tests.support import ROOT, holder, keyless_daemon, records, says, scan, soon
 from watchdogd.owners.attached import sockets
 from watchdogd.system import FORCE_PORTABLE
 
@@ -42,7 +42,9 @@ def lab(lab):
 
 def test_only_the_module_for_linux_names_proc():
     sources = [*(ROOT / "watchdogd").rglob("*.py"), *(ROOT / "attach").rglob("*.ts")]
-    naming = [file for file in sources if re.search(r"/proc\b|\.platform\b", file.read_text())]
+    naming = [
+        file for file in sources if re.search(r"/proc\b|(sys|process)\.platform", file.read_text())
+    ]
     assert {file.parent.name if file.suffix == ".py" else file.stem for file in naming} == {
         "system"
     }
@@ -97,7 +99,7 @@ def test_a_socket_that_refuses_does_not_prove_that_a_living_program_has_ended(la
     with socket.socket(socket.AF_UNIX) as full, sockets.address(str(own.parent), own.name) as path:
         full.bind(path)
 
-    assert status_of(lab, program.run_id)["owner"] == "alive"
+    assert says(lab, "explain", program.run_id, "--json").json["run"]["owner"] == "alive"
     assert "attached, but does not answer" in " ".join(
         says(lab, "explain", program.run_id).out.split()
     )

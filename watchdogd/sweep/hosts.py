@@ -67,6 +67,8 @@ class Hosts:
         for host in hosts:
             if host.process:
                 self._note_if_bridge(host.process, host.cwd)
+        for bridge in scope.bridges:
+            self._note_if_bridge(bridge, processes.working_directory(bridge.pid) or "/")
         findings = [
             *self._unprotected_programs(hosts),
             *self._out_of_reach(own),
@@ -92,7 +94,7 @@ class Hosts:
         self._bridges = {
             owner: bridge
             for owner, bridge in self._bridges.items()
-            if processes.still(bridge.program if bridge else owner)
+            if processes.still(bridge.program if bridge else owner) or self._scope.exit_status == 0
         }
 
     def _learn(self, case: Case, hosts: Sequence[Host]) -> None:
@@ -182,15 +184,29 @@ class Hosts:
         for owner, bridge in self._bridges.items():
             if bridge is None or processes.still(owner):
                 continue
-            own = [case for case in cases if self._owners.get(case.run.run_id) == owner]
+            own = [case for case in cases if self._was_driven_by(owner, case)]
             if any(case.log.on(case.run.run_id, ActionName.TERMINATE) for case in own):
                 continue
             left = {case.run.run_id for case in own if case.run.active and not case.given_up}
             was_lost = self._since is not None and owner in self._since
-            if (left or owner.pid in killed or was_lost) and self._has_lasted(owner):
+            if processes.still(bridge.program):
+                is_lost = bool(left or owner.pid in killed or was_lost) and self._has_lasted(owner)
+            else:
+                # It has exited with status 0, so it had the error and dealt with it.
+                is_lost = any(case.run.run_id in left | self._lost_runs for case in own)
+            if is_lost:
                 self._lost_runs |= left
                 if not self._has_new_bridge(bridge.program, owner):
                     yield found.lost_bridge(self._case_of(bridge.program, bridge.folder))
+
+    def _was_driven_by(self, dead_bridge: Process, case: Case) -> bool:
+        if known := self._owners.get(case.run.run_id):
+            return known == dead_bridge
+        if case.own_attachment:
+            return case.own_attachment.pid == dead_bridge.pid
+        is_the_only_one = self._scope.mark is not None and not self._scope.bridges
+        is_ours = case.log.resend_behind(case.run.run_id) is not None
+        return is_the_only_one and not is_ours and dead_bridge.predates(case.run.started_at)
 
     def _has_new_bridge(self, program: Process, old: Process) -> bool:
         children = self._snapshot.processes.children([program])

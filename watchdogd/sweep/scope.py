@@ -40,6 +40,10 @@ class Scope(NamedTuple):
     """Under `watchdogd run`: what the records of its program carry."""
     attaches: bool = False
     """Under `watchdogd run --attach`."""
+    bridges: Sequence[Process] = ()
+    """Under `watchdogd run`: those of its program."""
+    exit_status: int | None = None
+    """Under `watchdogd run`, once its program has ended."""
     abandoned_bridges: Sequence[Process] = ()
     """Under `watchdogd run`: those that its program has left, and that have no more to do."""
     program_rule: Callable[[Judgement], Finding | None] | None = None

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -52,6 +53,9 @@ def in_its_third_job(lab, attach):
     running.until(lambda: told(running, "type").count("tool_call") == 2)
     third = until(lambda: lab._select("SELECT run_id FROM runs WHERE status = 'RUNNING'"))[0]
     until(lambda: lab._has_checkpoint(third["run_id"]))
+    # Without attach, `run` tells its program's runs by the files that it sees that have open.
+    seen_by = time.time() + (0 if attach else 2)
+    until(lambda: time.time() > seen_by)
     python = program_of(running, typed)
     return running, python, python.children(recursive=True)
 
@@ -108,6 +112,16 @@ def test_when_only_the_bridge_dies_the_program_is_said_to_need_a_restart(lab, at
     assert done(lab) == [("cancel", "bridge")] and len(prompts(lab)) == 3
     assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"})
     assert "lost its bridge" in report_text(lab) and "still undone: 1" in report_text(lab)
+
+
+def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent_for(lab):
+    running, _, bridge = in_its_third_job(lab, attach=True)
+    let_go_on(lab)
+
+    kill(bridge)
+
+    assert running.status == 0 and "has lost its bridge" in running.err, str(running)
+    assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"}) and len(prompts(lab)) == 3
 
 
 def test_run_does_not_wait_for_ever_for_an_abandoned_run_that_it_may_not_act_on(lab):

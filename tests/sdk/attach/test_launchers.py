@@ -145,12 +145,14 @@ UNPROTECTED = {
 
 @pytest.mark.parametrize("how", UNPROTECTED)
 def test_run_says_once_that_it_is_unprotected_and_it_runs_as_the_bare_one_does(lab, how):
-    running = supervised(lab, launched(lab, how, "paused"))
+    running = supervised(lab, typed := launched(lab, how, "paused"))
 
     running.until(lambda: "notice   unprotected" in running.err)
     lab.backend.woken.set()
 
-    assert (running.status, told(running, "waited"), ledger(lab)) == (0, ["finished"], [])
+    bare = lab.start(*typed)
+    assert (running.status, running.said, ledger(lab)) == (bare.status, bare.said, [])
+    assert told(bare, "waited")
     [said] = [line for line in running.err.splitlines() if "notice   unprotected" in line]
     assert UNPROTECTED[how] in said
 

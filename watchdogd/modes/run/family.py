@@ -49,14 +49,15 @@ class Family:
         return list(self._members.values())
 
     def bridges(self) -> list[Process]:
-        """Those that have outlived their Python program, each without the script that starts it."""
-        found = [member for member in self.members() if bridges.is_bridge(member.pid)]
+        """As of the last look, each without the script that starts it."""
+        found = [member for member in self._members.values() if bridges.is_bridge(member.pid)]
         scripts = {member.parent for member in found}
-        return [
-            each
-            for each in found
-            if each.pid not in scripts and bridges.program_of(each) not in self._members.values()
-        ]
+        return [each for each in found if each.pid not in scripts]
+
+    def abandoned_bridges(self) -> list[Process]:
+        members = self.members()
+        living = filter(None, map(processes.still, self.bridges()))
+        return [each for each in living if bridges.program_of(each) not in members]
 
     def own_runs(self) -> list[tuple[str, Run]]:
         """Each with its store, oldest first."""

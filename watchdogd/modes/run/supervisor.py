@@ -74,7 +74,7 @@ class Supervisor:
                 self._see_runs_through(lambda: signals.stopping)
             if signals.stopping:
                 # A Python program that dies of a signal does not end its bridge.
-                end(self._family.bridges)
+                end(self._family.abandoned_bridges)
             else:
                 self._tidy_up(lambda: signals.stopping)
             self._record_exit(command, born_at, ended_at)
@@ -110,7 +110,7 @@ class Supervisor:
     def _see_runs_through(self, stopping: Callable[[], bool]) -> None:
         """A bridge goes on with its runs for nobody, unless it is dying along with its program."""
         began, has_said = time.monotonic(), False
-        while not stopping() and self._family.bridges():
+        while not stopping() and self._family.abandoned_bridges():
             sweep = self._sweep(self._scope())
             going = [
                 c for c in aftermath.unfinished(sweep, self._family) if aftermath.will_end(c, sweep)
@@ -140,6 +140,8 @@ class Supervisor:
         return self._base._replace(
             settings=replace(settings, stores=(*family.stores, *named)),
             includes=family.owns,
+            bridges=family.bridges(),
+            exit_status=self._child.returncode,
             pinned={
                 path: frozenset(run_id for store, run_id in watched if store == path)
                 for path, _ in watched
@@ -207,7 +209,7 @@ class Supervisor:
         return judgement.is_unsettled
 
     def _scope_after_exit(self) -> Scope:
-        return self._scope()._replace(abandoned_bridges=self._family.bridges())
+        return self._scope()._replace(abandoned_bridges=self._family.abandoned_bridges())
 
     def _record_exit(self, command: tuple[str, ...], born_at: float, ended_at: float) -> None:
         """A `run` that only reports leaves nothing behind, unless its program was killed."""
