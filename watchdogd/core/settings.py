@@ -98,7 +98,7 @@ class Policy:
     blocked_owner: str = key(
         "report",
         choice("report", "terminate"),
-        "report | terminate: a program still blocked after a cancel",
+        "report | terminate: a program still blocked after a cancel, or a process that it left",
     )
     """`watchdogd run` sets it to `run`, since it ends its own program."""
     act_after: float = key(0.0, duration, "how long a finding must stand first")

@@ -39,7 +39,7 @@ class Judge:
             findings = _with_requested(findings, cases, scope.request)
         findings += [self._with_its_work(each, snapshot) for each in about_processes]
         judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None, moved=moved)
-        judgement = judgement._replace(is_unsettled=self._hosts.is_unsettled)
+        judgement = judgement._replace(is_unsettled=self._hosts.settling.is_unsettled)
         judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
             return judgement._replace(findings=[*findings, self._with_its_work(finding, snapshot)])
