@@ -206,6 +206,8 @@ def test_the_commented_config_has_every_key_and_the_true_defaults(load):
         "mcp_",
         "api_key",
         "safe_to_repeat",
+        "early",
+        "max_wait",
     )
     lines = everything.partition("[[workspace]]")[0].splitlines()
     defaults = load("\n".join(line for line in lines if not line.startswith(examples)))

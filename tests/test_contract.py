@@ -74,7 +74,7 @@ def declared():
 
 def paths(value, prefix):
     if isinstance(value, list):
-        return {path for each in value for path in paths(each, prefix)}
+        return {prefix, *(path for each in value for path in paths(each, prefix))}
     if isinstance(value, dict):
         return {prefix}.union(*(paths(each, f"{prefix}.{key}") for key, each in value.items()))
     return {prefix}

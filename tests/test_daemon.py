@@ -207,14 +207,14 @@ def test_a_step_of_the_clock_is_noticed_and_cancels_no_live_run(lab, store, step
     watching.until(lambda: "Time jumped" in watching.err)
     sweeps(lab)
     stop(watching)
-    holds = [action["hold"] for event in watching.said for action in event["finding"]["actions"]]
-    assert (holds, ledger(lab)) == (["clock_step"] if step > 0 else [], [])
+    assert (watching.said, ledger(lab)) == ([], [])
 
     if step > 0:
-        restarted = lab.start(*watching.popen.args)
-        assert [a["hold"] for a in hears(restarted, "found")["finding"]["actions"]] == [
-            "clock_step"
-        ]
+        # The step is no silence, but a budget that is this short has run out without it.
+        restarted = lab.start(*watching.popen.args, "--idle", "0.1s")
+        finding = hears(restarted, "found")["finding"]
+        assert finding["silent_seconds"] < HOUR
+        assert [action["hold"] for action in finding["actions"]] == ["clock_step"]
 
 
 _FAST_CLOCKS = """

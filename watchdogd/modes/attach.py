@@ -40,7 +40,9 @@ def known_faults(command: Sequence[str], state_dir: str) -> Iterator[str]:
             f"The program will not be attached: it cannot write to {folder}. "
             "Mend that, or set WATCHDOGD_STATE_DIR to another folder."
         )
-    if "--permission" in command:
+    if "--permission" in command and not any(
+        FILE in word or word == "--allow-fs-read=*" for word in command
+    ):
         yield (
             "Under --permission, Node must be allowed to read the attach file and to write to the "
             f"state folder: add --allow-fs-read={FILE} and --allow-fs-write={state_dir}."

@@ -18,7 +18,9 @@ def is_meant_to_be_attached(process: Process) -> bool:
         variables = processes.environment(ancestor.pid) if ancestor else {}
         if ancestor is None or variables.keys() & {processes.AGENT_MARK, processes.WORKER_MARK}:
             return False
-        if ATTACH_MARK in variables or _loads_the_file(variables.get("NODE_OPTIONS")):
+        # pm2 gives a worker of a cluster its variables as JSON in this one, too late for Node.
+        asked_for = (variables.get("NODE_OPTIONS"), variables.get("pm2_env"))
+        if ATTACH_MARK in variables or any(map(_loads_the_file, asked_for)):
             return True
         ancestor = processes.process(ancestor.parent)
     return False

@@ -11,7 +11,7 @@ from watchdogd.actions.probe import probe
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import ConfigError, LedgerError, StoreError
 from watchdogd.core.facts.model import Status
-from watchdogd.core.facts.owners import Owner
+from watchdogd.core.facts.owners import Evidence, Owner
 from watchdogd.core.judging.rules.advice import remedy
 from watchdogd.core.text import count, scrub, short
 from watchdogd.ledger import Ledger
@@ -144,8 +144,7 @@ def _attached(settings: Settings, board: Board) -> Iterator[Check]:
     bare = [
         (run_id, evidence)
         for (_, run_id), evidence in owners.items()
-        if evidence.owner is not Owner.GONE
-        and not any(map(is_meant_to_be_attached, evidence.suspects))
+        if evidence.owner is not Owner.GONE and not _is_meant_to_be_attached(evidence)
     ]
     if bare:
         run_id, evidence = bare[0]
@@ -159,6 +158,11 @@ def _attached(settings: Settings, board: Board) -> Iterator[Check]:
         yield Check(
             "attach", "ok", f"{count(len(living), 'attached program')} at work, and no other."
         )
+
+
+def _is_meant_to_be_attached(evidence: Evidence) -> bool:
+    owners = [evidence.probable] if evidence.probable else evidence.suspects
+    return bool(owners) and all(map(is_meant_to_be_attached, owners))
 
 
 def _owners(sources: list[Source]) -> Check:

@@ -114,6 +114,7 @@ def test_when_only_the_bridge_dies_the_program_is_said_to_need_a_restart(lab, at
     assert "lost its bridge" in report_text(lab) and "still undone: 1" in report_text(lab)
 
 
+@pytest.mark.full
 def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent_for(lab):
     running, _, bridge = in_its_third_job(lab, attach=True)
     let_go_on(lab)
@@ -124,6 +125,7 @@ def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent
     assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"}) and len(prompts(lab)) == 3
 
 
+@pytest.mark.full
 def test_run_does_not_wait_for_ever_for_an_abandoned_run_that_it_may_not_act_on(lab):
     typed = lab.command("stuck-edit")
     running = lab.watchdogd("run", "--idle", "4s", "--", *typed)
@@ -135,6 +137,7 @@ def test_run_does_not_wait_for_ever_for_an_abandoned_run_that_it_may_not_act_on(
     assert list(fates(lab)[1].values()) in (["not_done"], ["still_running"])
 
 
+@pytest.mark.full
 def test_a_daemon_names_a_bridge_that_dies_between_jobs(lab):
     watching = keyless_daemon(lab, idle="10m")
     program = lab.hung("paused", stay=True)
@@ -247,6 +250,7 @@ def test_a_socket_that_goes_under_a_live_run_comes_back(lab, sdk, loss):
     assert done(lab) == [("cancel", "program"), ("resend", "program")]
 
 
+@pytest.mark.full
 def test_a_socket_that_does_not_come_back_is_a_problem(lab):
     lab.attach(sdks.HERE / "released/release2/attach.cjs")
     watching = keyless_daemon(lab, idle="10m")

@@ -50,6 +50,7 @@ def test_a_model_that_is_slow_at_every_try_costs_one_resend(lab, sdk):
     assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
 
 
+@pytest.mark.full
 def test_after_the_early_resend_a_job_has_its_usual_budget_and_every_attempt(lab):
     lab.backend.default_play = "stuck-edit"
     watching = early_daemon(lab, "resend.attempts=1", "budgets.early=1s", idle="6s")
@@ -61,6 +62,7 @@ def test_after_the_early_resend_a_job_has_its_usual_budget_and_every_attempt(lab
     assert [len(events(watching, "found", kind)) for kind in ("quiet_run", "stuck_run")] == [1, 2]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("play", ["long-shell 8", "await-build 8", "background-task 8"])
 def test_slow_and_background_work_is_untouched(lab, sdk, play):
@@ -81,6 +83,7 @@ def test_work_in_flight_is_untouched(lab, sdk, work):
     assert (program.hears("waited"), ledger(lab)) == ("finished", [])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("play", ["drop", "ended-turn"])
 def test_it_does_not_apply_while_the_sdk_reconnects_or_once_the_turn_has_ended(lab, sdk, play):
@@ -92,6 +95,7 @@ def test_it_does_not_apply_while_the_sdk_reconnects_or_once_the_turn_has_ended(l
     assert (ledger(lab), events(watching, "found"), len(prompts(lab))) == ([], [], 1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("lack", ["a released file", "attach", "a resend policy"])
 def test_it_needs_a_resend_policy_and_an_attach_file_that_reports_its_work(lab, lack):
     if lack == "a released file":

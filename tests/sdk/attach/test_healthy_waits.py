@@ -187,6 +187,7 @@ def test_the_time_for_which_a_program_was_stopped_is_neither_silence_nor_work(la
     assert ledger(lab) == [] and events(watching, "found", "runaway_run") == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 def test_a_nudge_that_the_service_has_queued_is_pending(lab, sdk):
     program = lab.program("queues-a-steer", sdk).reaches("tool_call", 2)
@@ -198,6 +199,7 @@ def test_a_nudge_that_the_service_has_queued_is_pending(lab, sdk):
     assert program.hears("waited") == "finished"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 def test_a_scan_that_did_not_see_the_stop_is_told_of_it_by_the_program(lab, sdk):
     program = lab.hung("paused", sdk)

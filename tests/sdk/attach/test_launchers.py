@@ -171,6 +171,7 @@ def test_a_daemon_status_and_doctor_say_so_too_and_never_advise_attaching(lab, h
     assert len(events(watching, "found", "unprotected")) == 1
 
 
+@pytest.mark.full
 def test_a_program_that_nobody_attached_is_not_called_unprotected(lab):
     watching = keyless_daemon(lab, idle="4s", action="report")
     lab.hung()
@@ -214,6 +215,7 @@ def under_bun(lab, play, **options):
     return lab.watchdogd("attach", "--", sdks.tool("bun"), "--no-install", *host)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("work", ["shell", "hook", "mcp"])
 def test_under_bun_a_resend_waits_for_the_old_runs_work(lab, work):
     watching = keyless_daemon(lab, idle="10m")
@@ -231,6 +233,7 @@ def test_under_bun_a_resend_waits_for_the_old_runs_work(lab, work):
     assert is_resent_only_after_its_work(lab, watching, program)
 
 
+@pytest.mark.full
 def test_under_bun_an_outage_is_probed_and_the_agents_commands_are_not_attached(lab):
     lab.backend.outage = FAILS
     lab.backend.default_play = f"shell env >{lab.root}/variables"

@@ -205,7 +205,8 @@ def test_a_hang_that_we_give_up_on_does_not_look_like_the_users_own_stop(lab, sd
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 def test_a_wait_says_until_when_and_an_error_that_we_give_up_on_is_still_that_error(lab, sdk):
     lab.backend.default_play = FAILS
-    watching = keyless_daemon(lab, "--set", "resend.backoff=5m", idle="10m")
+    flags = ("--set", "resend.backoff=5m", "--set", "resend.probe=false")
+    watching = keyless_daemon(lab, *flags, idle="10m")
     program = watched_by_a_ui(lab, sdk, FAILS)
     lifts_at = datetime.fromisoformat(hears_action(watching, "resend", "backoff")["until"])
     program.until(lambda: notices(program))

@@ -97,6 +97,7 @@ def test_the_probe_has_the_jobs_model_and_nothing_else_of_it_and_leaves_nothing(
     )
 
 
+@pytest.mark.full
 def test_all_that_wait_share_one_probe_at_a_time(lab):
     lab.backend.outage = FAILS
     watching = keyless_daemon(lab, "--set", "resend.cooldown=2s", idle="10m")
@@ -131,6 +132,7 @@ def test_the_waits_between_probes_double_from_15_seconds(lab):
     assert program.alive
 
 
+@pytest.mark.full
 def test_a_probe_that_gets_no_answer_ends_at_its_deadline(lab):
     lab.backend.default_play, lab.backend.probe_play = FAILS, "no-output"
     keyless_daemon(lab, "--set", "bridge_timeout=8s", idle="10m")
@@ -141,6 +143,7 @@ def test_a_probe_that_gets_no_answer_ends_at_its_deadline(lab):
     assert verdicts(lab) == ["no_answer"]
 
 
+@pytest.mark.full
 def test_a_probe_that_gets_no_answer_does_not_end_an_outage(lab):
     lab.backend.outage = FAILS
     watching = keyless_daemon(lab, *QUICK_PROBES, "--set", "bridge_timeout=8s", idle="10m")
@@ -206,6 +209,7 @@ def test_with_no_probe_three_agents_make_an_outage_and_resends_do_not_count(lab,
     assert PROBE not in prompts(lab)
 
 
+@pytest.mark.full
 def test_a_pause_sends_no_probe_and_keeps_no_unknown_error_back(lab):
     keyless_daemon(lab, idle="10m")
     says(lab, "pause")
@@ -248,6 +252,7 @@ def test_max_wait_gives_the_program_its_error(lab, sdk, cause):
         )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_gave_up(lab, sdk):
     lab.backend.default_play = "stuck-edit"
@@ -262,6 +267,7 @@ def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_ga
     assert done(lab).count(("resend", "program")) == 2
 
 
+@pytest.mark.full
 def test_a_try_that_took_longer_than_max_wait_is_not_repeated_before_a_probe(lab):
     lab.backend.outage = "protocol-error"
     keyless_daemon(
