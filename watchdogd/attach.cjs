@@ -860,6 +860,7 @@ var CUT_SHORT = Object.freeze({
 
 // attach/jobs/start.ts
 var RECORDED_AFTER = SECOND;
+var PYTHON_WAITS_FOR = 60 * SECOND;
 var ENDED_STARTS_KEPT = 100;
 var live = /* @__PURE__ */ new Set();
 var endedRecords = [];
@@ -902,6 +903,11 @@ var Start = class {
   get pulses() {
     var _a;
     return ((_a = this.call.job) == null ? void 0 : _a.pulses) ?? 0;
+  }
+  /** In seconds since the epoch. After that the real error would be lost to a timeout. */
+  get callerWaitsUntil() {
+    const hasDeadline = IS_BRIDGE && this.call.name !== "send";
+    return hasDeadline ? this.tries[0].started_at + PYTHON_WAITS_FOR / SECOND : Infinity;
   }
   get isRecorded() {
     return this.record !== void 0;
@@ -949,8 +955,9 @@ var Start = class {
     const { id } = this.latest;
     this.state = "waiting";
     const { signal } = this.asking = new AbortController();
+    const onWait = (until) => until > this.callerWaitsUntil && this.stopWaiting();
     if (this.save() && this.mayBeRepeated) {
-      await askWatchdogs({ agent: this.tries[0].id, run: id }, { signal, isOwedAnAnswer });
+      await askWatchdogs({ agent: this.tries[0].id, run: id }, { signal, isOwedAnAnswer, onWait });
     }
     if (id === this.latest.id) this.passOn(true);
   }
@@ -974,7 +981,8 @@ var Start = class {
     return this.record.save({ state, runs: this.tries.map(({ id }) => id), tries: this.tries });
   }
   newRecord() {
-    const { name, options, agentId } = this.call;
+    const { name, options, agentId, resumes } = this.call;
+    const agentName = options.name ?? agentId ?? resumes;
     if (!withdrawsAtExit) process.prependListener("exit", () => live.forEach((s) => s.withdraw()));
     withdrawsAtExit = true;
     this.inContext(() => onCallerGone(() => this.callerLeft()));
@@ -982,7 +990,7 @@ var Start = class {
       var _a;
       return import_node_path3.default.resolve(((_a = options.local) == null ? void 0 : _a.cwd) ?? ".");
     });
-    const fields = { call: name, workspace, agent_name: options.name, for_agent: agentId };
+    const fields = { call: name, workspace, agent_name: agentName, for_agent: agentId };
     return new DiskRecord({ id: this.tries[0].id, store: FOLDER }, fields, "start.json");
   }
   mendRecord() {
@@ -2557,8 +2565,12 @@ function wrapMakers(sdk, probe) {
       const options = given[ids.length] ?? {};
       const kept = quietly(() => copyAgentOptions(options)) ?? options;
       const make = (isAgain) => Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
-      const discard = async (late) => late.close();
-      const agent = await (isCloud(ids[0], options) ? make(false) : watchedStart({ name, options, make, discard }));
+      const discard = async (late) => {
+        late.close();
+        const { cwd, store } = kept.local ?? {};
+        if (!isResumed && !kept.agentId) await sdk.Agent.delete(late.agentId, { cwd, store });
+      };
+      const agent = await (isCloud(ids[0], options) ? make(false) : watchedStart({ name, options, resumes: ids[0], make, discard }));
       try {
         await attachAgent(sdk, agent, options, isResumed, probe);
       } catch (error) {

@@ -7,7 +7,7 @@ import path from "node:path";
 import { askWatchdogs } from "../protocol/ask";
 import { FOLDER } from "../protocol/folder";
 import { DiskRecord } from "../protocol/record";
-import { onCallerGone } from "../sdk/bridge";
+import { IS_BRIDGE, onCallerGone } from "../sdk/bridge";
 import type { AgentOptions } from "../sdk/types";
 import { apiKeys, withoutKeys } from "../secrets";
 import { PATIENCE, quietly, SECOND, within } from "../util";
@@ -16,12 +16,15 @@ import type { Job } from "./job";
 import { GAVE_UP_CODE, gaveUpNotice } from "./notices";
 
 const RECORDED_AFTER = SECOND;
+const PYTHON_WAITS_FOR = 60 * SECOND;
 const ENDED_STARTS_KEPT = 100;
 
 export interface Call<T> {
   name: "create" | "resume" | "send";
   options: Partial<AgentOptions>;
+  /** Of a send. */
   agentId?: string;
+  resumes?: string;
   /** Makes the program's own call, and after that the same call again. */
   make(isAgain: boolean): Promise<T>;
   /** Gets rid of what a try returns after we have given it up. */
@@ -89,6 +92,12 @@ export class Start<T> {
     return this.call.job?.pulses ?? 0;
   }
 
+  /** In seconds since the epoch. After that the real error would be lost to a timeout. */
+  private get callerWaitsUntil(): number {
+    const hasDeadline = IS_BRIDGE && this.call.name !== "send";
+    return hasDeadline ? this.tries[0].started_at + PYTHON_WAITS_FOR / SECOND : Infinity;
+  }
+
   get isRecorded(): boolean {
     return this.record !== undefined;
   }
@@ -140,8 +149,9 @@ export class Start<T> {
     const { id } = this.latest;
     this.state = "waiting";
     const { signal } = (this.asking = new AbortController());
+    const onWait = (until: number) => until > this.callerWaitsUntil && this.stopWaiting();
     if (this.save() && this.mayBeRepeated) {
-      await askWatchdogs({ agent: this.tries[0].id, run: id }, { signal, isOwedAnAnswer });
+      await askWatchdogs({ agent: this.tries[0].id, run: id }, { signal, isOwedAnAnswer, onWait });
     }
     if (id === this.latest.id) this.passOn(true);
   }
@@ -168,12 +178,13 @@ export class Start<T> {
   }
 
   private newRecord(): DiskRecord {
-    const { name, options, agentId } = this.call;
+    const { name, options, agentId, resumes } = this.call;
+    const agentName = options.name ?? agentId ?? resumes;
     if (!withdrawsAtExit) process.prependListener("exit", () => live.forEach((s) => s.withdraw()));
     withdrawsAtExit = true;
     this.inContext(() => onCallerGone(() => this.callerLeft()));
     const workspace = quietly(() => path.resolve(options.local?.cwd ?? "."));
-    const fields = { call: name, workspace, agent_name: options.name, for_agent: agentId };
+    const fields = { call: name, workspace, agent_name: agentName, for_agent: agentId };
     return new DiskRecord({ id: this.tries[0].id, store: FOLDER }, fields, "start.json");
   }
 

@@ -56,10 +56,15 @@ function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
       const kept = quietly(() => copyAgentOptions(options)) ?? options;
       const make = (isAgain: boolean): Promise<SDKAgent> =>
         Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
-      const discard = async (late: SDKAgent) => late.close();
+      const discard = async (late: SDKAgent) => {
+        late.close();
+        // The run that a new agent comes with would look like a job that was never done.
+        const { cwd, store } = kept.local ?? {};
+        if (!isResumed && !kept.agentId) await sdk.Agent.delete(late.agentId, { cwd, store });
+      };
       const agent = await (isCloud(ids[0], options)
         ? make(false)
-        : watchedStart({ name, options, make, discard }));
+        : watchedStart({ name, options, resumes: ids[0], make, discard }));
       try {
         await attachAgent(sdk, agent, options, isResumed, probe);
       } catch (error) {

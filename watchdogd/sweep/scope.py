@@ -42,8 +42,8 @@ class Scope(NamedTuple):
     """Under `watchdogd run --attach`."""
     bridges: Sequence[Process] = ()
     """Under `watchdogd run`: those of its program."""
-    exit_status: int | None = None
-    """Under `watchdogd run`, once its program has ended."""
+    has_exited_by_itself: bool = False
+    """Under `watchdogd run`: its program has ended, and was not killed."""
     abandoned_bridges: Sequence[Process] = ()
     """Under `watchdogd run`: those that its program has left, and that have no more to do."""
     program_rule: Callable[[Judgement], Finding | None] | None = None

@@ -46,9 +46,9 @@ def program_of(running, typed):
     return next(child for child in running.process.children() if child.cmdline() == words)
 
 
-def in_its_third_job(lab, attach):
+def in_its_third_job(lab, attach, status=0):
     """Returns `run`, the queue's Python process, and its bridge's processes."""
-    typed = command(lab, PY, python=QUEUE)
+    typed = command(lab, PY, python=f"{QUEUE}raise SystemExit({status})")
     running = supervised(lab, *typed, attach=attach)
     running.until(lambda: told(running, "type").count("tool_call") == 2)
     third = until(lambda: lab._select("SELECT run_id FROM runs WHERE status = 'RUNNING'"))[0]
@@ -115,14 +115,25 @@ def test_when_only_the_bridge_dies_the_program_is_said_to_need_a_restart(lab, at
 
 
 @pytest.mark.full
-def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent_for(lab):
-    running, _, bridge = in_its_third_job(lab, attach=True)
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent_for(lab, status):
+    running, _, bridge = in_its_third_job(lab, attach=True, status=status)
     let_go_on(lab)
 
     kill(bridge)
 
-    assert running.status == 0 and "has lost its bridge" in running.err, str(running)
+    assert running.status == status and "has lost its bridge" in running.err, str(running)
     assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"}) and len(prompts(lab)) == 3
+
+
+@pytest.mark.full
+def test_a_job_that_was_stopped_along_with_run_is_not_said_to_be_running(lab):
+    running, _, bridge = in_its_third_job(lab, attach=True)
+
+    running.popen.terminate()
+
+    assert running.status == -15 and not any(map(is_running, bridge))
+    assert fates(lab) == (15, FIRST_TWO | {"job-3": "not_done"})
 
 
 @pytest.mark.full

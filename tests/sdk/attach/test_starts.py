@@ -88,13 +88,14 @@ def test_a_create_whose_error_is_passed_on_is_listed_as_undone(lab, sdk, limit):
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("call", ["create", "resume"])
-def test_one_that_hangs_gets_a_new_try_and_the_job_is_done_once(lab, sdk, call):
+@pytest.mark.parametrize("request_for", ["key", "models"])
+def test_one_that_hangs_gets_a_new_try_and_the_job_is_done_once(lab, sdk, call, request_for):
     options = {}
     if call == "resume":
         earlier = lab.program("finish", sdk)
         assert earlier.status == 0
         options = {"resume": earlier.agent_id}
-    lab.backend.faults["models"].append("hang")
+    lab.backend.faults[request_for].append("hang")
     watching = keyless_daemon(lab, idle="10m")
 
     program = lab.program("paused", sdk, **options).reaches("tool_call", 2)
@@ -105,6 +106,7 @@ def test_one_that_hangs_gets_a_new_try_and_the_job_is_done_once(lab, sdk, call):
         f"No answer to Agent.{call}" in hears(watching, "found", "stuck_run")["finding"]["reason"]
     )
     assert prompts(lab).count("play: paused") == 1 and undone(lab) == []
+    assert len(lab._select("SELECT 1 FROM agents")) == 1
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
@@ -156,10 +158,18 @@ def test_a_send_that_fails_before_it_has_a_run_is_made_again_as_it_was(lab, sdk)
     assert program.hears("waited") == "finished" and prompts(lab) == ["Job go."]
 
 
+def test_python_gets_the_real_error_of_a_call_that_would_wait_past_its_own_timeout(lab):
+    lab.backend.faults["models"].append("limit")
+    keyless_daemon(lab, idle="10m")
+    says(lab, "pause")
+
+    assert "rate limit" in start(lab, PY, **CALLS).hears("create_raised")
+
+
 def test_a_call_that_python_has_stopped_waiting_for_is_not_made_again(lab):
     lab.backend.faults["models"].append("limit")
     watching = keyless_daemon(lab, idle="10m")
-    says(lab, "pause")
+    says(lab, "pause", "--for", "30s")
     program = start(
         lab,
         PY,

@@ -45,4 +45,5 @@ def jobs_of(runs: Sequence[tuple[str, Run]], log: ActionLog) -> list[Begun]:
 
 def name_of(command: Sequence[str], secrets: Sequence[str]) -> str:
     """Later arguments may be a prompt."""
-    return scrub(" ".join(map(os.path.basename, command[:2])), secrets, 80)
+    words = [word for word in command if not word.startswith("-")]
+    return scrub(" ".join(map(os.path.basename, words[:2])), secrets, 80)

@@ -141,7 +141,8 @@ class Supervisor:
             settings=replace(settings, stores=(*family.stores, *named)),
             includes=family.owns,
             bridges=family.bridges(),
-            exit_status=self._child.returncode,
+            # A shell gives 128 and more for a command that was killed.
+            has_exited_by_itself=self._child.returncode in range(128),
             pinned={
                 path: frozenset(run_id for store, run_id in watched if store == path)
                 for path, _ in watched

@@ -13,6 +13,8 @@ from watchdogd.owners.attached.programs import Programs
 from watchdogd.stores.fleet import source_at
 
 _BEING_WRITTEN_FOR = 60.0
+_STARTS_KEPT_FOR = 48 * 3600.0
+"""Of a call that went well in the end. Only its record can show `report` that."""
 
 
 def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) -> None:
@@ -36,7 +38,10 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
                 is_undone = agents is None or record.agent_id in agents
                 # Without its record, a failure that the program cancelled would count as undone.
                 is_kept = record.given_up is GivenUp.CANCELLED or now - record.saved_at <= keep_for
-                is_of_use = bool(record.awaited_run) or (is_undone and is_kept)
+                is_news = record.is_start and now - record.saved_at <= min(
+                    keep_for, _STARTS_KEPT_FOR
+                )
+                is_of_use = bool(record.awaited_run) or (is_undone and is_kept) or is_news
             if not is_of_use:
                 _remove(record.file)
     for host in hosts_in(state_dir):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionName
+from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.owners import Process
 from watchdogd.core.judging import processes as found
 from watchdogd.core.judging.findings import Case, Finding
@@ -40,7 +41,7 @@ class LostBridges:
                 self.note(host.process, host.cwd)
         for bridge in look.scope.bridges:
             self.note(bridge, processes.working_directory(bridge.pid) or "/")
-        if look.scope.exit_status != 0:
+        if not look.scope.has_exited_by_itself:
             self._programs = {
                 owner: python
                 for owner, python in self._programs.items()
@@ -58,13 +59,14 @@ class LostBridges:
         own = [case for case in look.cases if _was_driven_by(bridge, case, look)]
         if any(case.log.on(case.run.run_id, ActionName.TERMINATE) for case in own):
             return False
-        left = {case.run.run_id for case in own if case.run.active and not case.given_up}
+        running = (case for case in own if case.run.status is Status.RUNNING)
+        left = {case.run.run_id for case in running if not case.given_up}
         if processes.still(python.process):
             has_left_file = any(h.pid == bridge.pid and not h.has_exited for h in look.hosts)
             seems_so = bool(left) or has_left_file or look.settling.was_seen(bridge)
             has_died = seems_so and look.settling.has_lasted(bridge)
         else:
-            # It has exited with status 0, so it had the error and dealt with it.
+            # It outlived the bridge for long enough to have had the error.
             has_died = any(case.run.run_id in left | self.lost_runs for case in own)
         self.lost_runs |= left if has_died else set()
         return has_died

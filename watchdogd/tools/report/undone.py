@@ -48,7 +48,8 @@ def undone_work(
     suspects.sort(key=lambda each: each[1].updated_at, reverse=True)
     ended = [each for each in suspects if not each[1].active]
     pinned: dict[str, frozenset[str]] = {}
-    for source, run in ended[:LOOKED_AT]:
+    active = [each for each in suspects if each[1].status is Status.RUNNING]
+    for source, run in (*ended[:LOOKED_AT], *active[:LOOKED_AT]):
         pinned[source.path] = pinned.get(source.path, frozenset()) | {run.run_id}
     paths = tuple(sorted({source.path for source, run in suspects if not run.call}))
     narrowed = replace(settings, stores=paths, finds_attached_stores=False)
@@ -80,6 +81,7 @@ def _has_stopped(case: Case, finding: Finding | None) -> bool:
         is_at_work = case.run.output_after_end and case.owner_blocked
         return is_undone(case.run, case.log, case.own_attachment) and not is_at_work
     is_stuck = finding is not None and finding.kind is Kind.STUCK_RUN
+    is_stuck |= case.owner_gone and case.evidence is not _LONG_GONE
     if case.given_up is GivenUp.CANCELLED:
         return False
     return is_stuck and case.run.trace.seq is not None and not case.run.work_is_done

@@ -63,7 +63,7 @@ def _programs(report: Json, out: Writer) -> None:
         out.section("Programs")
     for lost in report["lost_bridges"]:
         out.item(f"{lost['process']} in", Quoted(homely(lost["workspace"])))
-        words = "It lost its bridge, and needed a restart. Any job that it tried after that failed."
+        words = "It lost its bridge. Until it had a new one, every job that it tried failed."
         out.detail(words, lead=_local(lost["at"]))
     for program in bad:
         how = f"exited with status {program['exit_status']}"
@@ -78,7 +78,9 @@ def _programs(report: Json, out: Writer) -> None:
             name = [Quoted(job["agent_name"])] if job["agent_name"] else []
             out.detail(*name, Quoted(short(job["run_id"])), _FATES[job["fate"]])
     if well := len(report["programs"]) - len(bad):
-        out.item(f"{count(well, 'program')} exited with status 0, with every job done.")
+        out.item(
+            f"{count(well, 'program')} exited with status 0, and each run that was begun finished."
+        )
 
 
 def _ended_badly(program: Json) -> bool:

@@ -16,7 +16,8 @@ def lingering(case: Case) -> Finding | None:
     ago = span(case.now - (run.ended_at or case.now))
     if bridge := evidence.abandoned_bridge:
         reason = (
-            f"The run ended {ago} ago and its Python program is gone, yet the SDK's bridge "
+            f"The run ended {ago} ago and its Python program is gone or done with it, yet the "
+            "SDK's bridge "
             f"lives on, as process {bridge.pid}, with {evidence.megabytes} MB."
         )
     elif run.trace.background_shells and _is_last_in_its_store(case):
