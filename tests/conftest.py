@@ -17,6 +17,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
+def tmp_path(tmp_path, tmp_path_factory):
+    """A store's path has its workspace's in it, and SQLite opens none of over 512 bytes."""
+    return tmp_path if len(str(tmp_path)) < 120 else tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
 def lab(tmp_path):
     with Lab(tmp_path) as lab:
         yield lab

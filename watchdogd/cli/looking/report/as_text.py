@@ -78,9 +78,7 @@ def _programs(report: Json, out: Writer) -> None:
             name = [Quoted(job["agent_name"])] if job["agent_name"] else []
             out.detail(*name, Quoted(short(job["run_id"])), _FATES[job["fate"]])
     if well := len(report["programs"]) - len(bad):
-        out.item(
-            f"{count(well, 'program')} exited with status 0, and each run that was begun finished."
-        )
+        out.item(f"{count(well, 'program')} exited with status 0, and left no run unfinished.")
 
 
 def _ended_badly(program: Json) -> bool:
