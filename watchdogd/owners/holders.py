@@ -1,6 +1,7 @@
 """Observing who holds each store, and believing `gone` only when it is seen twice."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -15,6 +16,7 @@ from watchdogd.system.files import FileId, file_id
 
 CHECKPOINTS = "store.db"
 BETWEEN_OBSERVATIONS = 0.01
+_NAMES_WATCHDOGD = re.compile(r"(^|/)watchdogd$|\bwatchdogd\.actions\.")
 _LISTING_LASTS = 30.0
 _LOCKS_COME_WITHIN = 0.5
 
@@ -32,6 +34,8 @@ def observe(path: str, writers: Callable[[], Writers]) -> Holders:
             # As after a crash or a reboot: there is no need to look through every process.
             return Holders(complete=system.sees_every_process())
         pids = set(writers().of.get(file_id(path), ()))
+        if not system.TELLS_READERS:
+            pids = {pid for pid in pids if not _is_watchdogd(pid)}
     except OSError as error:
         return Holders(doubt=f"the store's holders cannot be seen: {error.strerror}")
     lockers = {pid for pid in locks_seen if pid is not None}
@@ -73,11 +77,19 @@ def _stays_unlocked(path: str, holders: Holders) -> bool:
 
 
 def _only_reads(pid: int, path: str) -> bool:
+    if not system.TELLS_READERS:
+        return _is_watchdogd(pid)
     names = frozenset(os.path.basename(path) + suffix for suffix in ("", " (deleted)"))
     try:
-        return system.TELLS_READERS and not any(system.written_files(pid, names))
+        return not any(system.written_files(pid, names))
     except PermissionError:
         return False
+
+
+def _is_watchdogd(pid: int) -> bool:
+    """The one reader that we can know where readers look like writers."""
+    is_python = processes.executable(pid).lower().startswith("python")
+    return is_python and any(map(_NAMES_WATCHDOGD.search, processes.arguments(pid)[:5]))
 
 
 def _is_ours(pid: int) -> bool:

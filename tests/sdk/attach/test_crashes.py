@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixtures.lab import API_KEY
+from fixtures.lab import API_KEY, RELEASED
 from tests.support import (
     NEW_TS,
     OLD_PY,
@@ -144,10 +144,13 @@ def test_a_second_program_never_takes_an_agent_from_one_that_lives(lab, action):
 
 
 def test_a_record_whose_socket_is_missing_proves_nothing(lab):
+    # Today's file would put its socket back.
+    lab.attach(RELEASED / "release2/attach.cjs")
     lab.hung()
     for socket in (lab.state / "attached").glob("*.sock"):
         socket.unlink()
-    assert scan(lab, *RESEND).json["findings"] == []
+    findings = scan(lab, *RESEND).json["findings"]
+    assert [(each["kind"], each["actions"]) for each in findings] == [("out_of_reach", [])]
 
 
 def test_a_bridge_that_has_outlived_its_program_is_not_resent_without_its_custom_tools(lab):
