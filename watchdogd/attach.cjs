@@ -2565,11 +2565,8 @@ function wrapMakers(sdk, probe) {
       const options = given[ids.length] ?? {};
       const kept = quietly(() => copyAgentOptions(options)) ?? options;
       const make = (isAgain) => Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
-      const discard = async (late) => {
-        late.close();
-        const { cwd, store } = kept.local ?? {};
-        if (!isResumed && !kept.agentId) await sdk.Agent.delete(late.agentId, { cwd, store });
-      };
+      const isUnnamed = !isResumed && !kept.agentId;
+      const discard = async (late) => isUnnamed ? remove(sdk, late, kept) : late.close();
       const agent = await (isCloud(ids[0], options) ? make(false) : watchedStart({ name, options, resumes: ids[0], make, discard }));
       try {
         await attachAgent(sdk, agent, options, isResumed, probe);
@@ -2579,6 +2576,13 @@ function wrapMakers(sdk, probe) {
       return agent;
     });
   }
+}
+async function remove({ Agent }, agent, options) {
+  const { cwd, store } = options.local ?? {};
+  const runId = await unreturnedRunOf(agent, Infinity);
+  agent.close();
+  if (runId) await (await Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
+  await Agent.delete(agent.agentId, { cwd, store });
 }
 function wrapClosers({ Agent }) {
   for (const name of ["archive", "delete", "disposeLocalStores"]) {

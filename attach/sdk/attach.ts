@@ -14,10 +14,10 @@ import { applyWorkarounds } from "../workarounds";
 import { attachAgent } from "./agent";
 import { IS_BRIDGE, onClientClosed, watchCallers } from "./bridge";
 import { copyAgentOptions } from "./copies";
-import { isCloud } from "./internals";
+import { isCloud, unreturnedRunOf } from "./internals";
 import { wrapLookups } from "./lookups";
 import { type Probe, probeOf } from "./probe";
-import type { Sdk, SDKAgent } from "./types";
+import type { AgentOptions, Sdk, SDKAgent } from "./types";
 import { versionAt } from "./version";
 
 export const HOOK = Symbol.for("watchdogd.attach");
@@ -56,12 +56,9 @@ function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
       const kept = quietly(() => copyAgentOptions(options)) ?? options;
       const make = (isAgain: boolean): Promise<SDKAgent> =>
         Reflect.apply(real, sdk.Agent, isAgain ? [...ids, kept] : given);
-      const discard = async (late: SDKAgent) => {
-        late.close();
-        // The run that a new agent comes with would look like a job that was never done.
-        const { cwd, store } = kept.local ?? {};
-        if (!isResumed && !kept.agentId) await sdk.Agent.delete(late.agentId, { cwd, store });
-      };
+      const isUnnamed = !isResumed && !kept.agentId;
+      const discard = async (late: SDKAgent) =>
+        isUnnamed ? remove(sdk, late, kept) : late.close();
       const agent = await (isCloud(ids[0], options)
         ? make(false)
         : watchedStart({ name, options, resumes: ids[0], make, discard }));
@@ -73,6 +70,15 @@ function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
       return agent;
     });
   }
+}
+
+/** A new agent comes with a run, which would look like a job that was never done. */
+async function remove({ Agent }: Sdk, agent: SDKAgent, options: AgentOptions): Promise<void> {
+  const { cwd, store } = options.local ?? {};
+  const runId = await unreturnedRunOf(agent, Infinity);
+  agent.close();
+  if (runId) await (await Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
+  await Agent.delete(agent.agentId, { cwd, store });
 }
 
 /** After any of these the program has no more use for the agent, as after closing it. */
