@@ -25,6 +25,7 @@ class Family:
         self._members: dict[int, Process] = {}
         self._ever: set[tuple[int, int]] = set()
         self._strangers: set[int] = set()
+        self._bridges: set[Process] = set()
         self._looked_at = born_at
         self._files: dict[FileId, float] = {}
         """Those that it has had open, each with a time before which it had not."""
@@ -50,9 +51,17 @@ class Family:
 
     def bridges(self) -> list[Process]:
         """As of the last look, each without the script that starts it."""
-        found = [member for member in self._members.values() if bridges.is_bridge(member.pid)]
-        scripts = {member.parent for member in found}
-        return [each for each in found if each.pid not in scripts]
+        # One that is dying has no command line any more, but may still have its store open.
+        self._bridges = {
+            member
+            for member in self._members.values()
+            if member in self._bridges or bridges.is_bridge(member.pid)
+        }
+        scripts = {member.parent for member in self._bridges}
+        return [each for each in self._bridges if each.pid not in scripts]
+
+    def has_dying_member(self) -> bool:
+        return any(not processes.arguments(member.pid) for member in self.members())
 
     def abandoned_bridges(self) -> list[Process]:
         members = self.members()

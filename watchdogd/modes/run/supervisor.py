@@ -196,6 +196,9 @@ class Supervisor:
     def _tidy_up(self, stopping: Callable[[], bool]) -> None:
         """We saw the program end, so what it left behind need not wait out `orphaned`."""
         self._override(budgets={"orphaned": 0.0})
+        give_up_at = time.monotonic() + _DIES_WITHIN
+        while self._family.has_dying_member() and time.monotonic() < give_up_at:
+            time.sleep(0.01)
         # Its bridge and its MCP servers get a moment to end by themselves.
         while not stopping() and self._look_at_leftovers():
             self._rest()

@@ -41,7 +41,8 @@ class LostBridges:
                 self.note(host.process, host.cwd)
         for bridge in look.scope.bridges:
             self.note(bridge, processes.working_directory(bridge.pid) or "/")
-        if not look.scope.has_exited_by_itself:
+        # Under `run`, how a program has ended is known only after it has.
+        if look.scope.mark is None:
             self._programs = {
                 owner: python
                 for owner, python in self._programs.items()
@@ -66,8 +67,9 @@ class LostBridges:
             seems_so = bool(left) or has_left_file or look.settling.was_seen(bridge)
             has_died = seems_so and look.settling.has_lasted(bridge)
         else:
-            # It outlived the bridge for long enough to have had the error.
-            has_died = any(case.run.run_id in left | self.lost_runs for case in own)
+            # One that was not killed outlived its bridge for long enough to have had the error.
+            is_of_note = any(case.run.run_id in left | self.lost_runs for case in own)
+            has_died = is_of_note and look.scope.has_exited_by_itself
         self.lost_runs |= left if has_died else set()
         return has_died
 
