@@ -63,7 +63,8 @@ def test_bad_jobs_in_a_row_are_no_outage_and_wait_only_for_their_tries_and_a_pro
     lab, sdk, failure, resends
 ):
     lab.backend.default_play = failure
-    watching = keyless_daemon(lab, idle="10m")
+    # The SDK spends 15 seconds on retries of the second error.
+    watching = keyless_daemon(lab, "--set", "budgets.first_output=8m", idle="10m")
 
     program = queue(lab, sdk, ["Bad job."] * 3 + ["play: finish"])
 
