@@ -283,9 +283,10 @@ def test_a_resend_waits_for_the_programs_own_callback(lab, sdk):
     program = start(lab, sdk, typescript=body)
     program.hears("began")
     until(lambda: lab.row(program.hears("run"))["latest_checkpoint_ref_json"])
-    hasty = ("--idle", "0.1s", "--set", "budgets.first_output=0.1s")
+    cancelling = ("--action", "resend", "--set", "policy.max_actions=1")
+    hasty = ("--idle", "0.1s", "--set", "budgets.slow_call=0.1s")
 
-    scan(lab, "--action", "resend", *hasty)
+    scan(lab, *cancelling, *hasty)
 
     is_resent_only_after_its_work(lab, watching, program)
 
