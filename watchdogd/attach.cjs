@@ -180,12 +180,19 @@ function isThisFile(file) {
   return quietly(() => import_node_fs3.default.realpathSync(file)) === THIS_FILE;
 }
 function isCalledBySdk() {
-  const { stackTraceLimit } = Error;
+  var _a;
+  const isOthers = (file) => file && file !== THIS_FILE && !file.startsWith("node:");
+  return SDK_FILE.test(((_a = quietly(filesOnStack)) == null ? void 0 : _a.find(isOthers)) ?? "");
+}
+function filesOnStack() {
+  const { stackTraceLimit, prepareStackTrace } = Error;
   Error.stackTraceLimit = 20;
-  const frames = String(new Error().stack).split("\n").slice(1);
-  Error.stackTraceLimit = stackTraceLimit;
-  const caller = frames.find((frame) => !frame.includes(THIS_FILE) && !/[ (]node:/.test(frame));
-  return SDK_FILE.test(caller ?? "");
+  Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? "");
+  try {
+    return new Error().stack;
+  } finally {
+    Object.assign(Error, { stackTraceLimit, prepareStackTrace });
+  }
 }
 
 // attach/protocol/host.ts

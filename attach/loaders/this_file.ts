@@ -27,11 +27,19 @@ function isThisFile(file: string): boolean {
 
 /** Whether our caller is the SDK itself, and not a callback of the program that the SDK has called. */
 export function isCalledBySdk(): boolean {
+  const isOthers = (file: string) => file && file !== THIS_FILE && !file.startsWith("node:");
+  return SDK_FILE.test(quietly(filesOnStack)?.find(isOthers) ?? "");
+}
+
+/** A stack as text has line numbers, for which the engine would keep a megabyte about the SDK. */
+function filesOnStack(): string[] {
+  const { stackTraceLimit, prepareStackTrace } = Error;
   // Our own frames and Node's can fill the ten that a stack has by default.
-  const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 20;
-  const frames = String(new Error().stack).split("\n").slice(1);
-  Error.stackTraceLimit = stackTraceLimit;
-  const caller = frames.find((frame) => !frame.includes(THIS_FILE) && !/[ (]node:/.test(frame));
-  return SDK_FILE.test(caller ?? "");
+  Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? "");
+  try {
+    return new Error().stack as unknown as string[];
+  } finally {
+    Object.assign(Error, { stackTraceLimit, prepareStackTrace });
+  }
 }
