@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from fixtures.backend import PROBE
 from tests.support import (
     GatedBridge,
     daemon,
@@ -85,11 +86,10 @@ def test_the_report_of_a_real_night_and_the_command_that_it_gives(lab):
     lab.crashed(name="crash", agent_name="crash", tools=["read"])
     hears_action(watching, "resend", "no_api_key")
     lab.backend.outage = FAILS
-    assert lab.program("finish", name="first", agent_name="first").status == 0
-    waiting = lab.program("finish", name="second")
+    first = lab.program("finish", name="first")
     hears(watching, "found", "outage")
     lab.backend.outage = None
-    assert waiting.hears("waited") == "finished"
+    assert first.hears("waited") == "finished"
     assert lab.program("error unauthenticated Invalid API key", agent_name="key").status == 0
     hears(watching, "resolved", "outage")
 
@@ -97,14 +97,14 @@ def test_the_report_of_a_real_night_and_the_command_that_it_gives(lab):
 
     totals = report["totals"]
     assert totals["incidents"] == dict.fromkeys(("hang", "loop", "crash", "outage", "failure"), 1)
-    assert totals["endings"] == {"finished": 2, "undone": 4}
+    assert totals["endings"] == {"finished": 2, "undone": 3}
     assert totals["tokens"] == totals["tokens_in_incidents"] == 2 * 1240
     assert sum(totals["actions"].values()) == len(done(lab))
-    assert sum(totals["runs"].values()) == len({turn["request"] for turn in lab.backend.turns})
+    requests = {turn["request"] for turn in lab.backend.turns if turn["prompt"] != PROBE}
+    assert sum(totals["runs"].values()) == len(requests)
     commands = {each["agent_name"]: each["command"] for each in report["undone"]}
-    assert list(commands) == ["key", "first", "crash", "loop"]
-    for name in ("crash", "first"):
-        says(lab, *shlex.split(commands[name])[1:])
+    assert list(commands) == ["key", "crash", "loop"]
+    says(lab, *shlex.split(commands["crash"])[1:])
     assert len(says(lab, "report", "--json").json["undone"]) == 2
 
 
