@@ -2467,6 +2467,7 @@ var AttachedAgent = class {
     }
   }
   sendFirst(job) {
+    announceHost();
     const calledAt = Date.now();
     return watchedStart({
       name: "send",

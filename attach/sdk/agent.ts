@@ -6,7 +6,7 @@ import { type Request, sendRequest, summaryRequest } from "../jobs/request";
 import { giveUpStarts, isBlocked, watchedStart } from "../jobs/start";
 import { askWatchdogs } from "../protocol/ask";
 import { unrecordedOfAgent } from "../protocol/describe";
-import { noteUnprotected, warn } from "../protocol/host";
+import { announceHost, noteUnprotected, warn } from "../protocol/host";
 import { forgetEndedJob, hasEndedJob } from "../protocol/record";
 import { Resumption } from "../protocol/resumption";
 import { inodeOf, quietly, replaceMethod } from "../util";
@@ -150,6 +150,8 @@ class AttachedAgent implements JobAgent {
   }
 
   private sendFirst(job: Job): Promise<Run> {
+    // Before the SDK makes the run, or watchdogd could take this program for one that is not attached.
+    announceHost();
     const calledAt = Date.now();
     return watchedStart({
       name: "send",

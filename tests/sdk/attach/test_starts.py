@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from fixtures.lab import until
+from fixtures.lab import kill, until
 from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start, told
 from tests.support import (
     PY,
@@ -210,6 +210,7 @@ def test_a_program_that_is_killed_in_a_call_leaves_no_standing_problem(lab):
     hears(watching, "found", "stuck_run")
     assert says(lab, "status", "--json").json["runs"][0]["doing"] == "stuck: in Agent.create"
 
-    program.crash()
+    # The bridge first, or it would record that its caller has gone.
+    kill(program.family()[::-1])
 
     assert hears(watching, "resolved", "stuck_run")["resolution"] == "ended"
