@@ -90,8 +90,15 @@ class Scanner:
         return sweep
 
     def _is_worth_waiting(self, sweep: Sweep) -> bool:
-        own_is_open = any(a.id in self._sweeper.actor.own for a in sweep.situation.log.open)
-        return own_is_open or any(_lifts_soon(hold, sweep.judgement.now) for hold in sweep.holds)
+        if any(map(self._is_awaited, sweep.situation.log.open)):
+            return True
+        return any(_lifts_soon(hold, sweep.judgement.now) for hold in sweep.holds)
+
+    def _is_awaited(self, action: Action) -> bool:
+        """A person's request also waits for another's action, which can give the job a new run."""
+        request = self._scope.request
+        is_in_the_way = request is not None and action.run_id == request.run_id and action.under_way
+        return is_in_the_way or action.id in self._sweeper.actor.own
 
     def _result(self, first: Sweep, last: Sweep) -> Scan:
         trouble, own = LedgerTrouble(), self._sweeper.actor.own

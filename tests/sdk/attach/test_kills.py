@@ -4,7 +4,8 @@ import pytest
 
 from fixtures.lab import kill, until
 from tests.sdk.attach.relay import Relay
-from tests.support import daemon, done, keyless_daemon, ledger, our_processes, sweeps
+from tests.sdk.attach.scripts import start
+from tests.support import NEW_TS, daemon, done, keyless_daemon, ledger, our_processes, sweeps
 
 pytestmark = pytest.mark.full
 
@@ -78,8 +79,21 @@ def test_when_the_program_is_killed_its_work_is_finished_once_by_our_bridge(lab,
 
 
 def test_a_persons_cancel_that_meets_a_resend_under_way_ends_the_resent_run(lab):
-    program, relay, _ = at_step(lab, ("resend", "order"))
-    cancelling = lab.watchdogd("cancel", program.run_id)
+    lab.backend.default_play = "paused"
+    body = """
+    const agent = await Agent.create(options);
+    const run = await agent.send("play: stuck-edit");
+    // A slow send, in which the store has the resent run and the program does not.
+    const { store } = agent.platform, create = store.createFollowUpRun.bind(store);
+    store.createFollowUpRun = (...given) => create(...given).finally(() => sleep(2000));
+    tell({ run: run.id });
+    tell({ waited: (await run.wait()).status });
+    """
+    program = start(lab, NEW_TS, typescript=body)
+    run_id = program.hears("run")
+    relay, watching = Relay(lab, ("resend", "order")), keyless_daemon(lab)
+    until(relay.reached.is_set, watching.__str__)
+    cancelling = lab.watchdogd("cancel", run_id)
     until(lambda: len(list((lab.state / "attached").glob("watchdogd-*.sock"))) == 2)
 
     relay.go_on.set()
