@@ -1056,6 +1056,15 @@ function isBlocked(error) {
   return /already has active run/.test(error == null ? void 0 : error.message);
 }
 
+// attach/sdk/cancelling.ts
+function placeOf({ local }) {
+  return { cwd: local == null ? void 0 : local.cwd, store: local == null ? void 0 : local.store };
+}
+async function cancelById({ Agent }, runId, place) {
+  const run = await Agent.getRun(runId, { runtime: "local", ...place });
+  await run.cancel();
+}
+
 // attach/protocol/resumption.ts
 var announced = /* @__PURE__ */ new Map();
 var whenDropped = new FinalizationRegistry((each) => each.withdraw());
@@ -1066,16 +1075,15 @@ function resumptionOf(agentId) {
 var Resumption = class {
   constructor(sdk, agent) {
     this.sdk = sdk;
-    const { cwd, store } = agent.options.local ?? {};
     this.agentId = agent.id;
     this.record = new DiskRecord(agent);
-    this.where = { runtime: "local", cwd, store };
+    this.place = placeOf(agent.options);
     whenDropped.register(agent, this);
   }
   sdk;
   agentId;
   record;
-  where;
+  place;
   announce() {
     var _a;
     (_a = announced.get(this.agentId)) == null ? void 0 : _a.withdraw();
@@ -1090,9 +1098,8 @@ var Resumption = class {
     if (announced.get(this.agentId) === this) announced.delete(this.agentId);
   }
   /** Cancels a run that a dead program left on the agent. */
-  async free(runId) {
-    const run = await this.sdk.Agent.getRun(runId, this.where);
-    await run.cancel();
+  free(runId) {
+    return cancelById(this.sdk, runId, this.place);
   }
 };
 
@@ -2482,9 +2489,7 @@ var AttachedAgent = class {
   /** A send that has hung or failed may have left a run, which would block the agent's next send. */
   async freeOfUnreturnedRun(calledAt) {
     const runId = await unreturnedRunOf(this.real, calledAt);
-    const { cwd, store } = this.options.local ?? {};
-    if (!runId || jobOf(runId)) return;
-    await (await this.sdk.Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
+    if (runId && !jobOf(runId)) await cancelById(this.sdk, runId, placeOf(this.options));
   }
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */
   async onceFreed(job, error) {
@@ -2585,12 +2590,11 @@ function wrapMakers(sdk, probe) {
     });
   }
 }
-async function remove({ Agent }, agent, options) {
-  const { cwd, store } = options.local ?? {};
+async function remove(sdk, agent, options) {
   const runId = await unreturnedRunOf(agent, Infinity);
   agent.close();
-  if (runId) await (await Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
-  await Agent.delete(agent.agentId, { cwd, store });
+  if (runId) await cancelById(sdk, runId, placeOf(options));
+  await sdk.Agent.delete(agent.agentId, placeOf(options));
 }
 function wrapClosers({ Agent }) {
   for (const name of ["archive", "delete", "disposeLocalStores"]) {

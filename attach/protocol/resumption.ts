@@ -1,6 +1,7 @@
 // An agent that the program has resumed, and not sent on yet.
 // Its record makes watchdogd leave to this program whatever a crash left of the agent's last run.
 
+import { cancelById, type Place, placeOf } from "../sdk/cancelling";
 import type { AgentOptions, Sdk } from "../sdk/types";
 import { DiskRecord, type Recorded } from "./record";
 
@@ -16,16 +17,15 @@ export function resumptionOf(agentId: string): Resumption | undefined {
 export class Resumption {
   private readonly agentId: string;
   private readonly record: DiskRecord;
-  private readonly where: Parameters<Sdk["Agent"]["getRun"]>[1];
+  private readonly place: Place;
 
   constructor(
     private readonly sdk: Sdk,
     agent: Recorded & { options: Partial<AgentOptions> },
   ) {
-    const { cwd, store } = agent.options.local ?? {};
     this.agentId = agent.id;
     this.record = new DiskRecord(agent);
-    this.where = { runtime: "local", cwd, store };
+    this.place = placeOf(agent.options);
     whenDropped.register(agent, this);
   }
 
@@ -44,8 +44,7 @@ export class Resumption {
   }
 
   /** Cancels a run that a dead program left on the agent. */
-  async free(runId: string): Promise<void> {
-    const run = await this.sdk.Agent.getRun(runId, this.where);
-    await run.cancel();
+  free(runId: string): Promise<void> {
+    return cancelById(this.sdk, runId, this.place);
   }
 }

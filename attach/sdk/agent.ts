@@ -11,6 +11,7 @@ import { forgetEndedJob, hasEndedJob } from "../protocol/record";
 import { Resumption } from "../protocol/resumption";
 import { inodeOf, quietly, replaceMethod } from "../util";
 import { IS_BRIDGE, isBridgeShuttingDown } from "./bridge";
+import { cancelById, placeOf } from "./cancelling";
 import { ownHandle } from "./handles";
 import {
   isCloud,
@@ -170,9 +171,7 @@ class AttachedAgent implements JobAgent {
   /** A send that has hung or failed may have left a run, which would block the agent's next send. */
   private async freeOfUnreturnedRun(calledAt: number): Promise<void> {
     const runId = await unreturnedRunOf(this.real, calledAt);
-    const { cwd, store } = this.options.local ?? {};
-    if (!runId || jobOf(runId)) return;
-    await (await this.sdk.Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
+    if (runId && !jobOf(runId)) await cancelById(this.sdk, runId, placeOf(this.options));
   }
 
   /** A run that a crash left may block a resumed agent. A watchdogd frees it, if its policy acts. */

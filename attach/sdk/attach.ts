@@ -13,6 +13,7 @@ import { hasMethods, quietly, replaceMethod } from "../util";
 import { applyWorkarounds } from "../workarounds";
 import { attachAgent } from "./agent";
 import { IS_BRIDGE, onClientClosed, watchCallers } from "./bridge";
+import { cancelById, placeOf } from "./cancelling";
 import { copyAgentOptions } from "./copies";
 import { isCloud, unreturnedRunOf } from "./internals";
 import { wrapLookups } from "./lookups";
@@ -73,12 +74,11 @@ function wrapMakers(sdk: Sdk, probe: Probe | undefined): void {
 }
 
 /** A new agent comes with a run, which would look like a job that was never done. */
-async function remove({ Agent }: Sdk, agent: SDKAgent, options: AgentOptions): Promise<void> {
-  const { cwd, store } = options.local ?? {};
+async function remove(sdk: Sdk, agent: SDKAgent, options: AgentOptions): Promise<void> {
   const runId = await unreturnedRunOf(agent, Infinity);
   agent.close();
-  if (runId) await (await Agent.getRun(runId, { runtime: "local", cwd, store })).cancel();
-  await Agent.delete(agent.agentId, { cwd, store });
+  if (runId) await cancelById(sdk, runId, placeOf(options));
+  await sdk.Agent.delete(agent.agentId, placeOf(options));
 }
 
 /** After any of these the program has no more use for the agent, as after closing it. */

@@ -19,7 +19,7 @@ from watchdogd.owners.attached.programs import Programs
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.owners.holders import Owners
 from watchdogd.owners.launch import is_meant_to_be_attached
-from watchdogd.stores.fleet import Fleet, is_start
+from watchdogd.stores.fleet import Fleet
 from watchdogd.stores.payloads import string
 from watchdogd.stores.source import Interest, Source
 from watchdogd.system import system
@@ -54,8 +54,7 @@ def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> It
     for warning in config.warnings_about(settings):
         yield Check("config", "warn", warning, None)
 
-    fleet = fleet_of(settings)
-    fleet.also = frozenset(path for path in fleet.also if not is_start(path))
+    fleet = fleet_of(settings, with_starts=False)
     yield from _stores(settings, fleet)
     sources = [source for source in fleet.sources.values() if not source.store.error]
     yield from _permissions(settings, sources)

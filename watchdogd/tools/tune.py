@@ -17,7 +17,6 @@ from watchdogd.core.facts.trace import Trace
 from watchdogd.core.text import MINUTE
 from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.records import fleet_of
-from watchdogd.stores.fleet import is_start
 from watchdogd.stores.source import Source, of_history
 from watchdogd.stores.terminals import read_terminals
 from watchdogd.tools.impatience import GaveUp, given_up, may_have_given_up
@@ -58,8 +57,7 @@ def gather(
     tally: Tally, counted: Callable[[int], None], advance: Callable[[int], None]
 ) -> dict[str, str]:
     """Returns the stores that could not be read, each with its error."""
-    fleet = fleet_of(tally.settings)
-    fleet.also = frozenset(path for path in fleet.also if not is_start(path))
+    fleet = fleet_of(tally.settings, with_starts=False)
     fleet.discover(time.time())
     errors = dict(fleet.discovery.errors)
     if not tally.settings.stores_are_default:

@@ -36,8 +36,7 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     case = finding.case
     if case.resumer or case.given_up is GivenUp.CANCELLED:
         return False
-    if case.run.call == "send" and case.run.status is not Status.ERROR:
-        # It hangs, and may yet reach the model.
+    if case.run.may_yet_be_sent:
         return False
     if finding.kind is Kind.STUCK_RUN and case.has_lost_bridge:
         # Its program has had an error in place of the run's ending, and may do the job again.
@@ -101,9 +100,7 @@ def intent(
     owner = None if is_ours else case.evidence.certain
     if finding.program:
         owner = finding.program.members[0]
-    is_early = request is None and (
-        finding.kind is Kind.QUIET_RUN or log.was_cancelled_early(run.run_id)
-    )
+    is_early = request is None and finding.is_early
     uses_attempt = not is_early and not is_outage_try(case, outage)
     known = probing(case) if step is ActionName.PROBE else None
     seconds, calls = case.used

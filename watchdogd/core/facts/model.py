@@ -85,6 +85,11 @@ class Run(NamedTuple):
         return not posixpath.isabs(self.folder)
 
     @property
+    def may_yet_be_sent(self) -> bool:
+        """A `send` that has not returned or failed may still reach the model."""
+        return self.call == "send" and self.status is not Status.ERROR
+
+    @property
     def work_is_done(self) -> bool:
         """The model finished, whatever became of the program before it could update the row."""
         end = self.trace.end

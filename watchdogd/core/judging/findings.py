@@ -248,6 +248,13 @@ class Finding(NamedTuple):
         return f"{self.kind}:{self.case.run.run_id}"
 
     @property
+    def is_early(self) -> bool:
+        """Whether the run is, or has been, cut short by `budgets.early`."""
+        return self.kind is Kind.QUIET_RUN or self.case.log.was_cancelled_early(
+            self.case.run.run_id
+        )
+
+    @property
     def is_for_silence(self) -> bool:
         """Then any activity ends it."""
         return self.kind in (Kind.STUCK_RUN, Kind.QUIET_RUN)

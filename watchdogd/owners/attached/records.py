@@ -40,11 +40,17 @@ class Records:
         return sorted(filter(None, self._known.values()), key=lambda each: each.saved_at)
 
 
-def fleet_of(settings: Settings) -> Fleet:
-    """The stores that the settings name, and those of attached programs."""
+def fleet_of(settings: Settings, *, with_starts: bool = True) -> Fleet:
+    """The stores that the settings name, and those of attached programs.
+
+    The record of a call that has no run yet is read as a store too, `with_starts`.
+    """
     fleet = Fleet(settings.stores)
-    records = Records(settings.state_dir).read()
-    fleet.also = frozenset(e.store for e in records if settings.finds_attached_stores or e.is_start)
+    fleet.also = frozenset(
+        record.store
+        for record in Records(settings.state_dir).read()
+        if (with_starts if record.is_start else settings.finds_attached_stores)
+    )
     return fleet
 
 

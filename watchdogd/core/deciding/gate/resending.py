@@ -14,7 +14,7 @@ from watchdogd.core.facts.attachment import GivenUp, State
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.drivers import Nobody, OurBridge, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import attempts_allowed
-from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
@@ -46,7 +46,7 @@ def before_cancel(case: Case, request: Request) -> Iterator[Hold]:
 
 
 def _hung_send(case: Case) -> Iterator[Hold]:
-    if case.run.call == "send" and case.run.status is not Status.ERROR:
+    if case.run.may_yet_be_sent:
         reason = "A send that hangs may yet reach the model, so it is never made again."
         yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, reason)
 
@@ -140,8 +140,7 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
 def _tries_left(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     limit = case.settings.resend.attempts
-    is_early = finding.kind is Kind.QUIET_RUN or case.log.was_cancelled_early(case.run.run_id)
-    if limit and (is_early or awaits_probe(case) or is_outage_try(case, situation.outage)):
+    if limit and (finding.is_early or awaits_probe(case) or is_outage_try(case, situation.outage)):
         # It uses no attempt. But a resend that cannot even start is not tried for ever.
         limit += case.log.attempts_used(case.run.run_id)
     elif limit and patience.met_outage(case, situation):
