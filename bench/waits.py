@@ -13,17 +13,18 @@ from bench.measure import Figure, started_daemon
 from fixtures import sdks
 from fixtures.backend import PROBE
 from fixtures.lab import Lab, Program, until
+from watchdogd.core.deciding.backoff import backoff
 from watchdogd.core.facts.action_log import Action, ActionName
+from watchdogd.core.settings import Resend
 from watchdogd.ledger import Ledger
 
 SDKS = (sdks.CURRENT, "ts-1.0.35", "ts-1.5.3")
 POLL, OUTAGE_LASTS, MAX_WAIT, EARLY = 1, 130, 5, 3
 ONCE = "error unauthenticated Authentication error"
 BAD_JOBS = {
-    "an unknown": ("error invalid_argument Attachment could not be decoded", 0),
-    "a transient": ("error internal Something broke", 1 + 2 + 4),
+    "an unknown": "error invalid_argument Attachment could not be decoded",
+    "a transient": "error internal Something broke",
 }
-"""Each with the most that its backoffs add up to."""
 
 Measure = Callable[[Lab, str], Iterator[Figure]]
 
@@ -93,20 +94,27 @@ def _outage(lab: Lab, sdk: str) -> Iterator[Figure]:
 
 
 def _bad_jobs(lab: Lab, sdk: str, kind: str) -> Iterator[Figure]:
-    """What is left of a job's time after its own runs, their backoffs and its probe."""
-    lab.backend.default_play, backoffs = BAD_JOBS[kind]
+    """What is left of a job's time after its tries and its probe."""
+    lab.backend.default_play = BAD_JOBS[kind]
     _watch(lab)
     program, left = _queue(lab, sdk, lab.backend.default_play, 3), []
     for job in (1, 2, 3):
         released_at = _served_at(program, job)
         until(lambda: not any(action.open for action in _actions(lab)))
         probe = [action for action in _actions(lab) if action.name is ActionName.PROBE][job - 1]
-        runs = dict.fromkeys(a.run_id for a in _actions(lab) if a.agent_id == probe.agent_id)
-        spans = [(_time(lab, run, "started_at"), _time(lab, run, "updated_at")) for run in runs]
-        own = sum(end - start for start, end in spans) + (probe.closed_at or 0) - probe.started_at
-        left.append(released_at - spans[0][0] - own - backoffs)
+        own = [action for action in _actions(lab) if action.agent_id == probe.agent_id]
+        seconds = released_at - _time(lab, own[0].run_id, "updated_at")
+        left.append(seconds - sum(_seconds_of(lab, action) for action in own))
     program.hears("waited")
     yield Figure(f"{sdk}: s beyond its tries and probe, with {kind} error", max(left), at_most=POLL)
+
+
+def _seconds_of(lab: Lab, action: Action) -> float:
+    """Of a probe; or of a resend, with its backoff and its run."""
+    if action.new_run_id is None:
+        return (action.closed_at or 0) - action.started_at
+    waited = backoff(Resend(), action.attempts_used, action.run_id)
+    return waited + _time(lab, action.new_run_id, "updated_at") - action.started_at
 
 
 def _max_wait(lab: Lab, sdk: str, cause: str) -> Iterator[Figure]:

@@ -1,0 +1,1 @@
+"""Generated programs and faults, on the real SDK, checked against what watchdogd promises."""

@@ -1,0 +1,170 @@
+"""Making the scenario of a seed, and shrinking one that breaks a promise."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity, strategies
+from hypothesis.errors import Flaky
+from hypothesis.strategies import DrawFn
+
+from fixtures import sdks
+from simulator import scenario as kinds
+from simulator.scenario import Agent, Fault, GivingUp, Job, Scenario
+
+T = TypeVar("T")
+
+NEWEST_SDK = "ts-1.5.3"
+SDKS = (NEWEST_SDK, sdks.CURRENT, "ts-1.0.35")
+_WORK = ("tool", "shell", "write")
+
+
+def _one_of(draw: DrawFn, *choices: T) -> T:
+    """Shrinks towards the first. A choice that is repeated is that much more likely."""
+    return choices[draw(strategies.integers(0, len(choices) - 1))]
+
+
+def _one_in(draw: DrawFn, odds: int) -> bool:
+    return _one_of(draw, *[False] * (odds - 1), True)
+
+
+def _some(draw: DrawFn, make: Callable[[int], T], *chances: int) -> tuple[T, ...]:
+    """Makes one more with each of those chances, in per cent, until the first that fails."""
+    made: list[T] = []
+    for chance in chances:
+        if chance < 100 and not _one_of(draw, *(n >= 100 - chance for n in range(0, 100, 10))):
+            break
+        made.append(make(len(made)))
+    return tuple(made)
+
+
+@strategies.composite
+def scenarios(draw: DrawFn) -> Scenario:
+    sdk, has_faults = _one_of(draw, *SDKS), _one_of(draw, False, *[True] * 6)
+    policy = _one_of(draw, *["resend"] * 6, "cancel", "report")
+    return Scenario(
+        agents=_some(draw, lambda n: _agent(draw, "abc"[n], sdk, has_faults), 100, 60, 30),
+        sdk=sdk,
+        uses_asyncio=sdk == sdks.CURRENT and _one_in(draw, 2),
+        uses_http2=_one_in(draw, 2),
+        policy=policy,
+        has_max_wait=policy == "resend" and _one_in(draw, 4),
+        has_early=policy == "resend" and _one_in(draw, 4),
+        first_fault=_one_of(draw, *[None] * 14, *kinds.BEFORE_A_RUN) if has_faults else None,
+    )
+
+
+def _agent(draw: DrawFn, name: str, sdk: str, has_faults: bool) -> Agent:
+    has_tools = _one_in(draw, 2)
+
+    def job(number: int) -> Job:
+        if number and sdk == NEWEST_SDK and _one_in(draw, 3):
+            faults = _faults(draw, (), sdk) if has_faults else ()
+            return Job(f"{name}{number + 1}", is_summary=True, faults=faults)
+        return _job(draw, f"{name}{number + 1}", sdk, has_tools, has_faults)
+
+    return Agent(
+        name=name,
+        jobs=_some(draw, job, 100, 50, 20),
+        mode=_one_of(draw, None, None, "plan"),
+        has_tools=has_tools,
+        has_few_tools=_one_in(draw, 3),
+        has_hook=_one_in(draw, 3),
+        is_resumed=_one_in(draw, 3),
+    )
+
+
+def _job(draw: DrawFn, name: str, sdk: str, agent_has_tools: bool, has_faults: bool) -> Job:
+    is_typescript = sdk != sdks.CURRENT
+    has_own_tools = is_typescript and _one_in(draw, 4)
+    choices = [*kinds.STEPS, "save", "save", *_WORK, *kinds.SLOW_STEPS]
+    if not (agent_has_tools or has_own_tools):
+        choices = [each for each in choices if not each.endswith("tool")]
+    steps = _some(draw, lambda _: _one_of(draw, *choices), 90, 80, 70, 60, 50)
+    return Job(
+        name=name,
+        steps=steps,
+        faults=_faults(draw, steps, sdk) if has_faults else (),
+        options=_one_of(draw, "plain", "class", *["reused"] * is_typescript),
+        mode=_one_of(draw, None, None, "plan", "agent"),
+        model=_one_of(draw, None, None, "default"),
+        has_image=_one_in(draw, 4),
+        has_own_tools=has_own_tools,
+        callbacks=_one_of(draw, None, None, "quick", "quick", *["slow"] * is_typescript),
+        reads=_one_of(draw, "all", "all", "part", "none"),
+        lookup=_one_of(draw, None, None, "get", "list"),
+        steers=is_typescript and _one_in(draw, 4),
+        gives_up=_giving_up(draw, steps) if _one_in(draw, 4) else None,
+        retries=_one_in(draw, 4),
+    )
+
+
+def _giving_up(draw: DrawFn, steps: Sequence[str]) -> GivingUp:
+    how = _one_of(draw, "cancel", "cancel by id", "cancel a lookup", "close", "leave")
+    if how != "leave" and _one_in(draw, 3):
+        return GivingUp(how, step=_one_of(draw, *range(len(steps) + 1)))
+    return GivingUp(how, deadline=_one_of(draw, 0.0, 0.2, 0.5, 1.0, 2.5, 4.2, 4.6, 6.0))
+
+
+def _faults(draw: DrawFn, steps: Sequence[str], sdk: str) -> tuple[Fault, ...]:
+    """A fault of watchdogd matters most when it has work, so one of the service follows it."""
+    of_processes = [*kinds.KILLS, *kinds.STOPS]
+    if sdk != sdks.CURRENT:
+        of_processes = [each for each in of_processes if each not in kinds.ONLY_IN_PYTHON]
+
+    def faults_of_one_step(_: int) -> list[Fault]:
+        step = _one_of(draw, *range(len(steps) + 1))
+        kind = _one_of(draw, *kinds.OF_THE_SERVICE, "silence", "transient", *of_processes)
+        is_work = step < len(steps) and steps[step].endswith(_WORK)
+        # The SDK itself runs a tool again if the connection drops while that is at work.
+        can_be_during = is_work and kind not in (*kinds.HANGS, "dropped connection")
+        faults = [Fault(kind, step, during=can_be_during and _one_of(draw, False, True, True))]
+        if _one_in(draw, 3):
+            after_action = _one_of(draw, None, 0.0, 0.1, 0.3, 0.6)
+            faults.insert(0, Fault(_one_of(draw, *kinds.OF_WATCHDOGD), step, False, after_action))
+        return faults
+
+    return tuple(fault for group in _some(draw, faults_of_one_step, 70, 30) for fault in group)
+
+
+def _for_seed(seed: int, test: Callable[[Scenario], None], *phases: Phase) -> None:
+    """Hypothesis begins with the simplest scenario, so that of the seed is the second."""
+    settings = hypothesis.settings(
+        max_examples=2,
+        phases=phases,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+        verbosity=Verbosity.quiet,
+    )
+    hypothesis.seed(seed)(settings(hypothesis.given(scenarios())(test)))()
+
+
+def scenario_of(seed: int) -> Scenario:
+    made: list[Scenario] = []
+    _for_seed(seed, lambda scenario: made.append(scenario), Phase.generate)
+    return made[-1]
+
+
+def shrunk(seed: int, still_fails: Callable[[Scenario], bool], seconds: float) -> Scenario:
+    """The simplest that was found in that time. The scenario of the seed is known to fail."""
+    failing, tried = [scenario_of(seed)], set[Scenario]()
+    give_up_at, has_begun = time.monotonic() + seconds, False
+
+    def test(scenario: Scenario) -> None:
+        nonlocal has_begun
+        has_begun |= scenario == failing[0]
+        is_new = scenario not in tried and scenario not in failing
+        if has_begun and is_new and time.monotonic() < give_up_at:
+            tried.add(scenario)
+            if still_fails(scenario):
+                failing.append(scenario)
+        assert scenario not in failing
+
+    with suppress(AssertionError, Flaky):
+        _for_seed(seed, test, Phase.generate, Phase.shrink)
+    return failing[-1]

@@ -1,0 +1,69 @@
+"""The watchdogd that is put to the test: this checkout's, or that of an earlier commit."""
+
+import io
+import subprocess
+import tarfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from simulator import times
+from simulator.scenario import Scenario
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path = ROOT
+    """It has the package `watchdogd`."""
+
+    @staticmethod
+    def of_commit(commit: str, folder: Path) -> "Release":
+        """Raises ValueError if git cannot give it, or it cannot attach."""
+        command = ["git", "-C", str(ROOT), "archive", "--end-of-options", commit, "watchdogd"]
+        archive = subprocess.run(command, capture_output=True)
+        if archive.returncode:
+            raise ValueError(f"git says: {archive.stderr.decode().strip()}")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
+        if not Release(folder).attach_file.exists():
+            raise ValueError("it has no attach file")
+        return Release(folder)
+
+    @property
+    def attach_file(self) -> Path:
+        return self.folder / "watchdogd/attach.cjs"
+
+    def _has_key(self, key: str) -> bool:
+        return f"\n    {key}: " in (self.folder / "watchdogd/core/settings.py").read_text()
+
+    def fitted(self, scenario: Scenario) -> Scenario:
+        """Without the settings that it does not have."""
+        return replace(
+            scenario,
+            has_max_wait=scenario.has_max_wait and self._has_key("max_wait"),
+            has_early=scenario.has_early and self._has_key("early"),
+        )
+
+
+def daemon_flags(scenario: Scenario) -> list[str]:
+    settings: dict[str, object] = {
+        "poll": 0.5,
+        "budgets.idle": times.IDLE,
+        "budgets.first_output": times.FIRST_OUTPUT,
+        "budgets.slow_call": times.SLOW_CALL,
+        "budgets.orphaned": 0.5,
+        "budgets.linger": 1,
+        "policy.blocked_owner": "terminate",
+        "policy.max_actions": 1000,
+        "resend.attempts": times.ATTEMPTS,
+        "resend.backoff": 0.2,
+        "resend.capacity_span": times.LONGEST_BACKOFF * 7 / 4,
+        "resend.cooldown": times.LONGEST_BACKOFF,
+    }
+    if scenario.has_max_wait:
+        settings["resend.max_wait"] = times.MAX_WAIT
+    if scenario.has_early:
+        settings["budgets.early"] = times.EARLY
+    sets = (word for key, value in settings.items() for word in ("--set", f"{key}={value}"))
+    return ["--json", "--action", scenario.policy, *sets]
