@@ -150,6 +150,10 @@ def scenario_of(seed: int) -> Scenario:
     return made[-1]
 
 
+class _OutOfTime(BaseException):
+    """Hypothesis takes an Exception for a failure, and goes on."""
+
+
 def shrunk(seed: int, still_fails: Callable[[Scenario], bool], seconds: float) -> Scenario:
     """The simplest that was found in that time. The scenario of the seed is known to fail."""
     failing, tried = [scenario_of(seed)], set[Scenario]()
@@ -158,13 +162,14 @@ def shrunk(seed: int, still_fails: Callable[[Scenario], bool], seconds: float) -
     def test(scenario: Scenario) -> None:
         nonlocal has_begun
         has_begun |= scenario == failing[0]
-        is_new = scenario not in tried and scenario not in failing
-        if has_begun and is_new and time.monotonic() < give_up_at:
+        if time.monotonic() > give_up_at:
+            raise _OutOfTime
+        if has_begun and scenario not in tried and scenario not in failing:
             tried.add(scenario)
             if still_fails(scenario):
                 failing.append(scenario)
         assert scenario not in failing
 
-    with suppress(AssertionError, Flaky):
+    with suppress(AssertionError, Flaky, _OutOfTime):
         _for_seed(seed, test, Phase.generate, Phase.shrink)
     return failing[-1]

@@ -27,8 +27,8 @@ TOKENS = 1200
 
 # The SDK retries none of these, which would take it 15 s.
 _ERROR_PLAYS = {
-    "transient": "error invalid_argument Connection reset",
-    "outage": "error invalid_argument Service unavailable",
+    "transient": "error invalid_argument A temporary fault",
+    "outage": "error invalid_argument Try again later",
     "once": "error unauthenticated Authentication error",
     "capacity": "error invalid_argument The model is at capacity",
     "unknown": "error invalid_argument Attachment could not be decoded",

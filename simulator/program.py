@@ -24,6 +24,7 @@ Json = dict[str, Any]
 KEY = os.environ["CURSOR_API_KEY"]
 USES_ASYNCIO = "asyncio" in sys.argv[2:]
 TICK = 0.2
+OUTLIVES_ITS_BRIDGE_BY = 5.0
 
 
 def in_thread(function: Callable[..., Any], *given: Any, **named: Any) -> "asyncio.Future[Any]":
@@ -245,6 +246,9 @@ async def run_agent(cwd: Path, client: Any, plan: Json) -> None:
 async def run_scenario(cwd: Path, client: Any) -> None:
     agents = json.loads((cwd / "scenario.json").read_text())["agents"]
     await asyncio.gather(*(run_agent(cwd, client, plan) for plan in agents))
+    # As a server would. A daemon takes a program that exits just after its bridge for crashed.
+    if "Bridge request failed" in (cwd / "journal.jsonl").read_text():
+        await asyncio.sleep(OUTLIVES_ITS_BRIDGE_BY)
     note(cwd, "done")
 
 

@@ -54,6 +54,8 @@ def daemon_flags(scenario: Scenario) -> list[str]:
         "budgets.slow_call": times.SLOW_CALL,
         "budgets.orphaned": 0.5,
         "budgets.linger": 1,
+        "policy.stuck": scenario.policy,
+        "policy.failed": "resend" if scenario.policy == "resend" else "report",
         "policy.blocked_owner": "terminate",
         "policy.max_actions": 1000,
         "resend.attempts": times.ATTEMPTS,
@@ -66,4 +68,4 @@ def daemon_flags(scenario: Scenario) -> list[str]:
     if scenario.has_early:
         settings["budgets.early"] = times.EARLY
     sets = (word for key, value in settings.items() for word in ("--set", f"{key}={value}"))
-    return ["--json", "--action", scenario.policy, *sets]
+    return ["--json", *sets]

@@ -4,14 +4,15 @@ from functools import cache
 
 from watchdogd.core.deciding.plan import Request
 from watchdogd.core.facts.model import Status
-from watchdogd.core.facts.owners import UNOBSERVED
+from watchdogd.core.facts.owners import UNOBSERVED, Process
 from watchdogd.core.judging import rules
 from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.judging.outage import Failures
 from watchdogd.core.judging.probes import can_probe
-from watchdogd.core.judging.processes import with_ending
+from watchdogd.core.judging.processes import case_of, leftover, with_ending
+from watchdogd.core.judging.rules.lingering import lingering
 from watchdogd.owners.attached.programs import Attached
 from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.hosts import Hosts
@@ -76,7 +77,8 @@ class Judge:
 
     def _findings(self, cases: list[Case], snapshot: Snapshot, scope: Scope) -> list[Finding]:
         """Oldest first. A bridge that lingers is named once, for its latest run."""
-        findings, named_bridges = [], set()
+        findings, named_bridges = [], set(scope.abandoned_bridges)
+        last_of_bridge: dict[Process, Case] = {}
         in_scope = (
             case
             for case in cases
@@ -87,8 +89,10 @@ class Judge:
         for case in sorted(observed, key=lambda case: case.run.last_activity, reverse=True):
             finding, bridge = rules.judge(case), case.evidence.abandoned_bridge
             lingers = finding is not None and finding.kind is Kind.LINGERING_OWNER
+            if bridge and scope.sees_programs:
+                last_of_bridge.setdefault(bridge, case)
             if lingers and bridge:
-                if bridge in named_bridges or bridge in scope.abandoned_bridges:
+                if bridge in named_bridges:
                     continue
                 named_bridges.add(bridge)
             if lingers or (finding and finding.cause is Cause.OWNER_BLOCKED):
@@ -97,7 +101,17 @@ class Judge:
                 findings += with_ending(finding, bridge)
             elif finding:
                 findings.append(finding)
+        for bridge in last_of_bridge.keys() - named_bridges:
+            findings += self._as_leftover(bridge, last_of_bridge[bridge], snapshot)
         return sorted(findings, key=lambda finding: finding.case.run.last_activity)
+
+    def _as_leftover(self, bridge: Process, last: Case, snapshot: Snapshot) -> list[Finding]:
+        """A run has one finding, so a bridge whose runs all have another gets one of its own."""
+        if last.run.active or not lingering(last := self._observer.with_other_work(last, snapshot)):
+            return []
+        own = case_of(bridge, last.run.folder, last.settings, last.log, last.now)
+        own = own._replace(evidence=own.evidence._replace(other_work=last.evidence.other_work))
+        return with_ending(leftover(own, "The SDK's bridge", last.evidence.megabytes), bridge)
 
 
 def _moved_since_read(findings: list[Finding], snapshot: Snapshot) -> frozenset[str]:

@@ -227,6 +227,17 @@ def test_a_daemon_names_an_abandoned_bridge_and_ends_it_only_under_terminate(lab
     assert lab.row(program.run_id)["status"] == "FINISHED"
 
 
+def test_a_daemon_also_ends_an_abandoned_bridge_whose_only_run_failed(lab):
+    flags = ("--set", "policy.blocked_owner=terminate", "--set", "budgets.linger=1s")
+    watching = keyless_daemon(lab, *flags, idle="10m")
+    python, *bridge = lab.hung("paused detailed-error invoice").family()
+    kill([python])
+    lab.backend.woken.set()
+
+    assert " MB" in hears(watching, "resolved", "leftover")["finding"]["reason"]
+    assert not is_running(bridge[-1]) and not events(watching, "resolved", "failed_run")
+
+
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])
 def test_a_store_that_goes_under_a_live_run_is_a_problem(lab, sdk, fate):
