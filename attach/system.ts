@@ -8,13 +8,28 @@ import { quietly } from "./util";
 const USES_PROC = process.platform === "linux" && !process.env._WATCHDOGD_PORTABLE;
 const LONGEST_SOCKET_PATH = 99;
 
-/** Tells a process from any other that ever has its pid. Nothing where there is no such number. */
-export function startTicks(pid: number | "self"): number | undefined {
+/** The fields of /proc/PID/stat that follow the name. Nothing where there is no such file. */
+function statOf(pid: number | "self"): number[] | undefined {
   if (!USES_PROC) return undefined;
   return quietly(() => {
     const stat = fs.readFileSync(`/proc/${pid}/stat`, "latin1");
-    return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    return fields.map(Number);
   });
+}
+
+/** Tells a process from any other that ever has its pid. Nothing where there is no such number. */
+export function startTicks(pid: number | "self"): number | undefined {
+  return statOf(pid)?.[19];
+}
+
+/** Our nearest ancestor whose command line does not match `skipped`. Only Linux tells. */
+export function ancestor(skipped: RegExp): { pid: number; ticks?: number } | undefined {
+  for (let pid = statOf("self")?.[1]; pid; pid = statOf(pid)?.[1]) {
+    const command = quietly(() => fs.readFileSync(`/proc/${pid}/cmdline`, "latin1")) ?? "";
+    if (!skipped.test(command)) return { pid, ticks: startTicks(pid) };
+  }
+  return undefined;
 }
 
 export interface SocketPath {

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from fixtures.backend import PROBE
-from fixtures.plays import perform
-from fixtures.protobuf import dig
-from fixtures.turn import Dropped, Turn
+from fixtures.protobuf import dig, pack
+from fixtures.turn import Dropped, Refusal, Turn
 from simulator import times
 from simulator.history import Mishap, Try
 from simulator.journal import Journal
@@ -25,17 +24,22 @@ STEER = "Also mind the tests."
 TOKENS = 1200
 """The input tokens of a finished turn."""
 
-# The SDK retries none of these, which would take it 15 s.
-_ERROR_PLAYS = {
-    "transient": "error invalid_argument A temporary fault",
-    "outage": "error invalid_argument Try again later",
-    "once": "error unauthenticated Authentication error",
-    "capacity": "error invalid_argument The model is at capacity",
-    "unknown": "error invalid_argument Attachment could not be decoded",
-    "permanent": "detailed-error invoice",
-    "broken agent": "error invalid_argument Conversation Too Long",
+_ERRORS = {
+    "transient": "A temporary fault",
+    "outage": "Try again later",
+    "once": "Authentication error",
+    "capacity": "High Load",
+    "unknown": "Attachment could not be decoded",
+    "permanent": "You have an unpaid invoice",
+    "broken agent": "Conversation Too Long",
 }
 _SETTINGS = ("model", "model_params", "mode", "tool_headers", "custom_tools")
+
+
+def _refusal(kind: str) -> Refusal:
+    """With the service's details, which tell the SDK not to retry by itself."""
+    details = {1: 29, 2: {1: _ERRORS[kind], 2: "Sorry.", 4: 0}, 3: 1}
+    return Refusal("resource_exhausted", "Error", pack(details))
 
 
 class Model:
@@ -62,7 +66,9 @@ class Model:
     def play(self, turn: Turn, asked: dict[str, Any]) -> None:
         """`asked` is the turn as `Backend.turns` has it."""
         if asked["prompt"] == PROBE:
-            return perform(turn, _ERROR_PLAYS["outage"] if self.is_down else "finish")
+            if self.is_down:
+                raise _refusal("outage")
+            return turn.finish()
         job, step, knows_its_job = self._place(asked)
         settings = {name: asked[name] for name in _SETTINGS}
         new = Try(
@@ -75,6 +81,8 @@ class Model:
             knows_its_job=knows_its_job,
             is_http2=asked["http"] == "2.0",
         )
+        if STEER in asked["prompt"]:
+            turn.notes.append(f"{job.name} was told: {STEER}")
         own = self._tries.setdefault(asked["request"], new)
         Performance(self, turn, job, own).go_on_from(step if knows_its_job else len(job.steps))
 
@@ -114,7 +122,7 @@ class Performance:
 
     def go_on_from(self, first: int) -> None:
         job, turn = self._job, self._turn
-        if self._try.fault in _ERROR_PLAYS:
+        if self._try.fault in _ERRORS:
             self._fail(self._try.fault)
         for step in range(first, len(job.steps) + 1):
             if self._model.is_down:
@@ -162,7 +170,7 @@ class Performance:
 
     def _fail(self, kind: str) -> None:
         self._try.fault, self._try.stopped_at = kind, time.time()
-        perform(self._turn, _ERROR_PLAYS[kind])
+        raise _refusal(kind)
 
     def _hang(self, kind: str) -> None:
         """Under the policy `report` nobody would end it, so there it passes after its budget."""

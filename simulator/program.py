@@ -160,7 +160,9 @@ class Sending:
             except sdk.CursorSDKError as error:
                 return {"raised": str(error)}
 
-        self.note("early_lookup", **await outcome_of(early))
+        # The bridge forgets the runs of an agent that is closed, until they are looked up again.
+        if not self.has_closed:
+            self.note("early_lookup", **await outcome_of(early))
         runs = await self.listed()
         self.note("listed", tokens=[run.usage.input_tokens if run.usage else 0 for run in runs])
         late = await call(self.client.get_run, self.run.id, self.where)

@@ -231,17 +231,34 @@ function storyOf(runId) {
   return ((_a = liveByRun.get(runId)) == null ? void 0 : _a.story) ?? endedByRun.get(runId);
 }
 
+// attach/sdk/bridge.ts
+var import_node_async_hooks = require("node:async_hooks");
+var import_node_diagnostics_channel = require("node:diagnostics_channel");
+
 // attach/system.ts
 var import_node_fs4 = __toESM(require("node:fs"));
 var import_node_path = __toESM(require("node:path"));
 var USES_PROC = process.platform === "linux" && !process.env._WATCHDOGD_PORTABLE;
 var LONGEST_SOCKET_PATH = 99;
-function startTicks(pid) {
+function statOf(pid) {
   if (!USES_PROC) return void 0;
   return quietly(() => {
     const stat = import_node_fs4.default.readFileSync(`/proc/${pid}/stat`, "latin1");
-    return Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[19]);
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    return fields.map(Number);
   });
+}
+function startTicks(pid) {
+  var _a;
+  return (_a = statOf(pid)) == null ? void 0 : _a[19];
+}
+function ancestor(skipped) {
+  var _a, _b;
+  for (let pid = (_a = statOf("self")) == null ? void 0 : _a[1]; pid; pid = (_b = statOf(pid)) == null ? void 0 : _b[1]) {
+    const command = quietly(() => import_node_fs4.default.readFileSync(`/proc/${pid}/cmdline`, "latin1")) ?? "";
+    if (!skipped.test(command)) return { pid, ticks: startTicks(pid) };
+  }
+  return void 0;
 }
 function socketPath(folder, name) {
   const direct = import_node_path.default.join(folder, name);
@@ -257,6 +274,35 @@ function socketPath(folder, name) {
     path: `${shortcut}/to/${name}`,
     release: () => import_node_fs4.default.rmSync(shortcut, { recursive: true })
   };
+}
+
+// attach/sdk/bridge.ts
+var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
+var PYTHON = IS_BRIDGE ? ancestor(/\/cursor-sdk-bridge\0/) : void 0;
+var server;
+function onClientClosed(hear2) {
+  (0, import_node_diagnostics_channel.subscribe)("http.server.response.finish", (message) => {
+    var _a;
+    const { request, response, server: own } = message;
+    if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
+    server = own;
+    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear2);
+  });
+}
+function isBridgeShuttingDown() {
+  return (server == null ? void 0 : server.listening) === false;
+}
+var answering = new import_node_async_hooks.AsyncLocalStorage();
+function watchCallers() {
+  (0, import_node_diagnostics_channel.subscribe)(
+    "http.server.request.start",
+    (message) => answering.enterWith(message.response)
+  );
+}
+function onCallerGone(hear2) {
+  const response = answering.getStore();
+  if (response == null ? void 0 : response.destroyed) queueMicrotask(hear2);
+  else response == null ? void 0 : response.once("close", hear2);
 }
 
 // attach/protocol/folder.ts
@@ -363,7 +409,7 @@ function thisProcess() {
 function save(fields = {}) {
   if (!isAnnounced) process.on("exit", noteExit);
   isAnnounced = true;
-  const known = { servers: [...servers.values()], warnings: [...warnings] };
+  const known = { servers: [...servers.values()], warnings: [...warnings], python: PYTHON };
   quietly(
     () => writeFile(FILE, { ...thisProcess(), ...known, at: Date.now() / SECOND, ...fields })
   );
@@ -435,7 +481,7 @@ function isHook(options) {
 }
 
 // attach/in_flight/in_flight.ts
-var import_node_async_hooks = require("node:async_hooks");
+var import_node_async_hooks2 = require("node:async_hooks");
 
 // attach/in_flight/connection.ts
 var Connection = class _Connection {
@@ -466,7 +512,7 @@ var Connection = class _Connection {
 
 // attach/in_flight/in_flight.ts
 var LATE_RESULTS_KEPT = 20;
-var current = new import_node_async_hooks.AsyncLocalStorage();
+var current = new import_node_async_hooks2.AsyncLocalStorage();
 var lastId = 0;
 function currentInFlight() {
   return current.getStore();
@@ -787,36 +833,6 @@ function forgetEndedJob(agentId) {
   const file = ofEndedJobs.get(agentId);
   if (file) removeFile(file);
   ofEndedJobs.delete(agentId);
-}
-
-// attach/sdk/bridge.ts
-var import_node_async_hooks2 = require("node:async_hooks");
-var import_node_diagnostics_channel = require("node:diagnostics_channel");
-var IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
-var server;
-function onClientClosed(hear2) {
-  (0, import_node_diagnostics_channel.subscribe)("http.server.response.finish", (message) => {
-    var _a;
-    const { request, response, server: own } = message;
-    if (!((_a = request.url) == null ? void 0 : _a.startsWith("/sdk.v1."))) return;
-    server = own;
-    if (request.url.endsWith("/Shutdown") && response.statusCode === 200) quietly(hear2);
-  });
-}
-function isBridgeShuttingDown() {
-  return (server == null ? void 0 : server.listening) === false;
-}
-var answering = new import_node_async_hooks2.AsyncLocalStorage();
-function watchCallers() {
-  (0, import_node_diagnostics_channel.subscribe)(
-    "http.server.request.start",
-    (message) => answering.enterWith(message.response)
-  );
-}
-function onCallerGone(hear2) {
-  const response = answering.getStore();
-  if (response == null ? void 0 : response.destroyed) queueMicrotask(hear2);
-  else response == null ? void 0 : response.once("close", hear2);
 }
 
 // attach/secrets.ts

@@ -3,6 +3,7 @@
 import type { ChildProcess } from "node:child_process";
 import fs from "node:fs";
 import { liveJobs } from "../jobs/registry";
+import { PYTHON } from "../sdk/bridge";
 import { startTicks } from "../system";
 import { type Json, quietly, SECOND } from "../util";
 import { hasFile, PROTOCOL, removeFile, writeFile } from "./folder";
@@ -22,7 +23,7 @@ export function thisProcess(): Json {
 function save(fields: Json = {}): void {
   if (!isAnnounced) process.on("exit", noteExit);
   isAnnounced = true;
-  const known = { servers: [...servers.values()], warnings: [...warnings] };
+  const known = { servers: [...servers.values()], warnings: [...warnings], python: PYTHON };
   quietly(() =>
     writeFile(FILE, { ...thisProcess(), ...known, at: Date.now() / SECOND, ...fields }),
   );

@@ -3,9 +3,13 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { subscribe } from "node:diagnostics_channel";
 import type { Server, ServerResponse } from "node:http";
+import { ancestor } from "../system";
 import { type Json, quietly } from "../util";
 
 export const IS_BRIDGE = /[\\/]cursor-sdk-bridge(\.js)?$/.test(process.argv[1] ?? "");
+
+/** The program that started this bridge. It is looked for at once, before it can have died. */
+export const PYTHON = IS_BRIDGE ? ancestor(/\/cursor-sdk-bridge\0/) : undefined;
 
 let server: Server | undefined;
 

@@ -8,18 +8,25 @@ import pytest
 
 from fixtures import plays, sdks
 from fixtures.lab import is_running, kill, until
-from tests.sdk.attach.scripts import EVERY_SDK, command, let_go_on, prompts, told
+from tests.sdk.attach.scripts import EVERY_SDK, command, let_go_on, prompts, start, told
 from tests.support import (
     NEW_TS,
     PY,
+    QUICK,
+    RESEND,
+    daemon,
     done,
     events,
     hears,
+    hears_action,
     keyless_daemon,
     ledger,
     records,
     says,
+    scan,
+    sweeps,
 )
+from watchdogd.system import system
 
 QUEUE = """
 for number, play in enumerate(("finish", "finish", "paused", "finish"), 1):
@@ -161,6 +168,42 @@ def test_a_daemon_names_a_bridge_that_dies_between_jobs(lab):
     assert hears(watching, "found", "lost_bridge")["finding"]["level"] == "problem"
     program.crash()
     assert hears(watching, "resolved", "lost_bridge")["resolution"] == "ended"
+
+
+WAITS_AFTER_AN_ERROR = """
+run = Agent.create(options).send("play: paused")
+read_until(run, lambda message: message.type == "tool_call")
+tell(run=run.id)
+try:
+    run.wait()
+except NetworkError:
+    tell(lost=True)
+    wait_for("go")
+"""
+
+
+def test_a_job_whose_bridge_has_just_died_is_not_resent_however_short_the_budget(lab):
+    watching = daemon(lab, *RESEND)
+    program = start(lab, PY, python=WAITS_AFTER_AN_ERROR)
+    program.hears("run")
+    sweeps(lab)
+
+    kill(program.family()[1:])
+
+    assert hears_action(watching, "cancel", "done") and program.hears("lost")
+    assert [action.owes_resend for action in ledger(lab)] == [False]
+
+
+@pytest.mark.skipif(not system.HAS_START_TICKS, reason="only on Linux is the program recorded")
+def test_a_scan_that_never_saw_the_bridge_knows_that_its_program_has_lost_it(lab):
+    program = start(lab, PY, python=WAITS_AFTER_AN_ERROR)
+    program.hears("run")
+    kill(program.family()[1:])
+
+    findings = scan(lab, *RESEND, *QUICK).json["findings"]
+
+    assert sorted(finding["kind"] for finding in findings) == ["lost_bridge", "stuck_run"]
+    assert done(lab) == [("cancel", "bridge")]
 
 
 @pytest.fixture

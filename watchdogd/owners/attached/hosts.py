@@ -27,6 +27,9 @@ class Host(NamedTuple):
     servers: tuple[Process, ...]
     """Its MCP servers, as far as they are still running."""
     warnings: tuple[str, ...]
+    ticks: int | None
+    python: Process | None
+    """The program of a bridge, if the file names it and it is still running."""
 
 
 def hosts_in(state_dir: str) -> list[Host]:
@@ -55,6 +58,8 @@ def _load(path: str) -> list[Host]:
         has_exited=bool(fields.get("exited")),
         servers=tuple(p for p, at in servers if p and p.started_at > at - _RECORDED_WITHIN),
         warnings=tuple(scrub(str(each), limit=300) for each in fields["warnings"]),
+        ticks=start_ticks(fields),
+        python=_running(fields["python"] | {"at": fields["at"]}) if "python" in fields else None,
     )
     return [host]
 

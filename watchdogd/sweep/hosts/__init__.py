@@ -75,6 +75,9 @@ class Hosts:
         failed = run_id in self._attaching.failed_runs or (
             scope.attaches and not case.own_attachment
         )
+        if run_id in self._bridges.runs_in_doubt:
+            # It is not judged until we know whether it may be resent.
+            case = case._replace(run=case.run._replace(unstored_activity_at=case.now))
         lost = run_id in self._bridges.lost_runs
         return (
             case._replace(failed_to_attach=failed, has_lost_bridge=lost) if failed or lost else case

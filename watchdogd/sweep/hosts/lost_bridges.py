@@ -20,11 +20,13 @@ class _Python(NamedTuple):
 class LostBridges:
     def __init__(self) -> None:
         self.lost_runs: set[str] = set()
+        self.runs_in_doubt: set[str] = set()
+        """Their bridge has just died, and their program may be dying with it."""
         self._programs: dict[Process, _Python | None] = {}
         """By the owner of a run. None for one that is no Python program's bridge."""
 
     def note(self, owner: Process, folder: str) -> None:
-        """A bridge's program can be found only while the bridge lives."""
+        """Unless a bridge has recorded its program, that can be found only while it lives."""
         if owner in self._programs:
             return
         program = bridges.program_of(owner)
@@ -36,9 +38,13 @@ class LostBridges:
 
     def findings(self, look: Look) -> Iterator[Finding]:
         self.lost_runs &= look.run_ids
+        self.runs_in_doubt = set()
         for host in look.hosts:
             if host.process:
                 self.note(host.process, host.cwd)
+            elif host.python and host.ticks:
+                dead_bridge = Process(host.pid, host.ticks, host.saved_at)
+                self._programs.setdefault(dead_bridge, _Python(host.python, host.cwd))
         for bridge in look.scope.bridges:
             self.note(bridge, processes.working_directory(bridge.pid) or "/")
         # Under `run`, how a program has ended is known only after it has.
@@ -66,6 +72,7 @@ class LostBridges:
             has_left_file = any(h.pid == bridge.pid and not h.has_exited for h in look.hosts)
             seems_so = bool(left) or has_left_file or look.settling.was_seen(bridge)
             has_died = seems_so and look.settling.has_lasted(bridge)
+            self.runs_in_doubt |= set() if has_died else left
         else:
             # One that was not killed outlived its bridge for long enough to have had the error.
             is_of_note = any(case.run.run_id in left | self.lost_runs for case in own)
