@@ -34,7 +34,7 @@ def say(text: str) -> None:
 @click.option("--seed", type=click.IntRange(0), help="That of the first scenario. Default: any.")
 @click.option("--count", type=click.IntRange(1), default=50, show_default=True)
 @click.option("--against", metavar="COMMIT", help="Run the watchdogd of an earlier commit.")
-@click.option("--at-once", type=click.IntRange(1), default=6, show_default=True)
+@click.option("--at-once", type=click.IntRange(1), default=8, show_default=True)
 @click.option(
     "--shrink-for",
     type=click.FloatRange(0),

@@ -8,9 +8,8 @@ from rich.table import Table
 
 from fixtures import sdks
 from simulator import scenario as kinds
-from simulator.generate import NEWEST_SDK
 from simulator.history import History, JobHistory
-from simulator.scenario import Scenario
+from simulator.scenario import NEWEST_SDK, Scenario
 
 NO_FAULT = "no fault"
 FAULTS = (

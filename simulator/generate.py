@@ -12,12 +12,10 @@ from hypothesis.strategies import DrawFn
 
 from fixtures import sdks
 from simulator import scenario as kinds
-from simulator.scenario import Agent, Fault, GivingUp, Job, Scenario
+from simulator.scenario import NEWEST_SDK, SDKS, Agent, Fault, GivingUp, Job, Scenario
 
 T = TypeVar("T")
 
-NEWEST_SDK = "ts-1.5.3"
-SDKS = (NEWEST_SDK, sdks.CURRENT, "ts-1.0.35")
 _WORK = ("tool", "shell", "write")
 
 

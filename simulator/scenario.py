@@ -5,6 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fixtures import sdks
+
+NEWEST_SDK = "ts-1.5.3"
+SDKS = (NEWEST_SDK, sdks.CURRENT, "ts-1.0.35")
+
 STEPS = ("say", "save", "think", "read", "tool", "shell", "write")
 SLOW_STEPS = ("slow tool", "slow shell", "slow write")
 """Each is silent for longer than a hang is given. A write is slow only if its agent has a hook."""
@@ -30,6 +35,9 @@ class Fault:
     """While the step's tool, shell or hook is at work, and not before it."""
     after_action: float | None = None
     """For a fault of watchdogd: that many seconds after it next begins an action, not at once."""
+
+    def __post_init__(self) -> None:
+        _require(self.kind, (*OF_THE_SERVICE, *KILLS, *STOPS, *OF_WATCHDOGD))
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,13 @@ class Scenario:
     first_fault: str | None = None
     """One of BEFORE_A_RUN."""
 
+    def __post_init__(self) -> None:
+        _require(self.sdk, SDKS)
+        _require(self.policy, ("resend", "cancel", "report"))
+        _require(self.first_fault, (None, *BEFORE_A_RUN))
+        for step in (step for _, job in self.jobs() for step in job.steps):
+            _require(step, (*STEPS, *SLOW_STEPS))
+
     @property
     def is_python(self) -> bool:
         return self.sdk.startswith("py-")
@@ -129,6 +144,11 @@ class Scenario:
         """Raises ValueError, KeyError or TypeError if it is not one."""
         fields = json.loads(text)
         return Scenario(**{**fields, "agents": tuple(map(_agent, fields["agents"]))})
+
+
+def _require(value: object, known: tuple[object, ...]) -> None:
+    if value not in known:
+        raise ValueError(f"{value!r} is none of {known}")
 
 
 def _agent(fields: dict[str, Any]) -> Agent:

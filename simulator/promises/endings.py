@@ -102,9 +102,11 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
         return False
     assert job.ending
     start, end = last.stopped_at or last.began_at, job.ending["at"]
+    # The SDK ends a failed run only once its callback has returned.
+    fails_by = start + times.SLOW_WORK * (job.job.callbacks == "slow")
     # An error goes straight to the program if no watchdogd is listening just then.
     is_unheard = last.fault not in HANGS and history.seconds_of(("kill daemon",), start - 1, end)
-    if (is_unheard and end < start + 2) or _daemon_was_away(history, start, end):
+    if (is_unheard and end < fails_by + 2) or _daemon_was_away(history, start, end):
         return False
     if history.scenario.has_max_wait and _would_pass_max_wait(job, history):
         return False

@@ -1,0 +1,160 @@
+"""The simulator: seeded scenarios keep every promise, and each of its checks can fail."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+
+from simulator import generate
+from simulator.attached import run_attached
+from simulator.bare import Oracle
+from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
+from simulator.release import Release
+from simulator.scenario import Agent, Fault, Job, Scenario
+from tests.support import NEW_TS, ROOT, TS_35
+
+RELEASE_2 = "f22da1b"
+RESENT = Job(
+    "a1",
+    steps=("tool", "save", "tool"),
+    faults=(Fault("transient", 2, during=True),),
+    lookup="get",
+)
+SCENARIO = Scenario(
+    (Agent("a", (RESENT,), mode="plan", has_tools=True), Agent("b", (Job("b1", ("say",)),))),
+    NEW_TS,
+    uses_http2=True,
+)
+
+
+def simulate(lab, *arguments):
+    return lab.start(sys.executable, "-m", "simulator", *arguments, PYTHONPATH=str(ROOT))
+
+
+@pytest.mark.needs(TS_35, NEW_TS)
+@pytest.mark.parametrize("seed", [3, 6, 9, 12])
+def test_seeded_scenarios_break_no_promise(lab, seed):
+    simulation = simulate(lab, "--seed", seed, "--count", 3, "--shrink-for", 0)
+
+    assert simulation.popen.wait() == 0, str(simulation)
+    assert simulation.status == 0 and "0 of 3 scenarios broke a promise" in simulation.out
+
+
+def line(history, event, job="a1"):
+    return history.job(job).all(event)[-1]
+
+
+def with_ticks_mixed(history):
+    ticks = [each for each in history.all("tick") if each["effect"] == "effect-a1-2-2"]
+    ticks[1]["by"], ticks[2]["by"] = ticks[2]["by"], ticks[1]["by"]
+
+
+def with_a_call_left_open(history):
+    calls = [m["seen"] for m in history.job("a1").all("message") if "call_id" in m["seen"]]
+    calls[-1]["status"] = "running"
+
+
+def tries(history):
+    return history.job("a1").tries
+
+
+def ending_unresent(history):
+    history.tries.remove(tries(history)[1])
+    line(history, "ended")["status"] = "error"
+
+
+def given_up_before_the_resend(history):
+    history.lines.append({"event": "gave_up", "job": "a1", "at": tries(history)[1].began_at - 5})
+
+
+SPOILERS = {
+    sameness.unnoticed: lambda h: line(h, "ended", "b1").update(result="Another answer."),
+    endings.left_alone: lambda h: setattr(tries(h)[0], "fault", None),
+    endings.one_ending: lambda h: h.lines.append(line(h, "message")),
+    endings.in_time: lambda h: line(h, "ended").update(at=line(h, "ended")["at"] + 60),
+    endings.finished: ending_unresent,
+    sameness.same_settings: lambda h: tries(h)[1].settings.update(mode="agent"),
+    sameness.same_request: lambda h: setattr(tries(h)[1], "knows_its_job", False),
+    once.no_overlap: with_ticks_mixed,
+    once.no_repeat: lambda h: tries(h)[1].work.append((0, 0.0)),
+    once.no_late_resend: given_up_before_the_resend,
+    one_run.calls_are_closed: with_a_call_left_open,
+    one_run.tokens_add_up: lambda h: line(h, "listed")["tokens"].append(1200),
+    one_run.lookups_agree: lambda h: line(h, "early_lookup").update(status="error"),
+    afterwards.report_is_true: lambda h: h.undone.append(
+        {"agent_id": h.job("a1").agent_id, "why": "it failed"}
+    ),
+    afterwards.no_process_is_left: lambda h: h.processes_left.append("node"),
+    afterwards.no_key_on_disk: lambda h: h.files_with_key.append("ledger.db"),
+    afterwards.nothing_crashes: lambda h: h.complaints.append("A sweep failed."),
+}
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_each_check_passes_a_real_recovery_and_fails_one_that_is_spoilt(tmp_path):
+    oracle = Oracle(tmp_path)
+    try:
+        bare = oracle.run(SCENARIO)
+    finally:
+        oracle.close()
+    history = run_attached(SCENARIO, Release(), tmp_path / "lab")
+
+    assert breaches(history, bare) == [], history.as_text()
+    assert [(each.fault, each.is_http2) for each in tries(history)] == [
+        ("transient", True),
+        (None, True),
+    ]
+    for check, promise in PROMISES.items():
+        SPOILERS[check](spoilt := copy.deepcopy(history))
+        assert list(check(spoilt, bare)), promise
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_a_saved_scenario_shows_a_fault_of_an_earlier_release(lab):
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE_2]).returncode:
+        pytest.skip("this checkout lacks the history")
+    (file := lab.root / "saved.json").write_text(SCENARIO.to_json())
+
+    simulation = simulate(lab, file, "--against", RELEASE_2)
+
+    assert simulation.status == 1 and "Try 2 of a1 has the mode None" in simulation.out
+
+
+def test_a_seed_names_one_scenario_which_survives_being_saved():
+    scenarios = [generate.scenario_of(seed) for seed in range(20)]
+
+    assert len(set(scenarios)) == 20 and generate.scenario_of(7) == scenarios[7]
+    assert [Scenario.from_json(each.to_json()) for each in scenarios] == scenarios
+
+
+def test_shrinking_keeps_only_what_makes_a_scenario_fail():
+    def fails(scenario):
+        return any(job.has_image for _, job in scenario.jobs())
+
+    seed = next(n for n in range(50) if fails(s := generate.scenario_of(n)) and len(s.agents) > 1)
+
+    assert generate.shrunk(seed, fails, 600) == Scenario(
+        (Agent("a", (Job("a1", has_image=True),)),), NEW_TS
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["saved.json"], "saved.json is no scenario"), (["--against", "nowhere"], "another commit")],
+)
+def test_bad_input_is_refused_with_its_cause(lab, arguments, cause):
+    (lab.root / "saved.json").write_text(SCENARIO.to_json().replace("transient", "transent"))
+
+    refused = simulate(lab, *arguments)
+
+    assert refused.status == 2 and cause in refused.err
+
+
+def test_the_manual_has_just_the_promises_that_are_checked():
+    page = (ROOT / "docs/promises.md").read_text().partition("## What is not promised")[0]
+    listed = [each.removeprefix("- ") for each in page.splitlines() if each.startswith("- ")]
+
+    assert sorted(listed) == sorted(PROMISES.values())
