@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 FASTEST_POLL = 0.1
 """Any faster, and we would take CPU from the programs that we watch."""
-_BETWEEN_EARLY_SWEEPS = 0.5
-"""So that many budgets or waits that run out together share one sweep."""
-_JUST_AFTER = 0.01
 
 
 class Daemon:
@@ -155,7 +152,7 @@ class Daemon:
             sweeper.reader.distrust_file_times(now)
         sweep = sweeper.sweep(Scope(settings, records=True, sees_programs=True), now)
         if (due := sweep.next_due()) and due < now + self._poll:
-            self._timer.sweep_at(max(due + _JUST_AFTER, now + _BETWEEN_EARLY_SWEEPS))
+            self._timer.sweep_at(due)
         if self._take(Chore.PRUNE):
             sweeper.prune(settings, now)
         self._heartbeat.beat(settings.poll, self._note)

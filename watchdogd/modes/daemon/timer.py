@@ -1,6 +1,7 @@
 """The daemon's one timer. Its jobs only ask the sweeping thread for a chore."""
 
 import logging
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import Enum, auto
@@ -11,6 +12,9 @@ from watchdogd.core.text import HOUR
 
 REFRESH_EVERY = HOUR
 PRUNE_EVERY = 6 * HOUR
+_JUST_AFTER = 0.01
+_BETWEEN_EARLY_SWEEPS = 0.5
+"""So that many budgets or waits that run out together share one sweep."""
 
 
 class Chore(Enum):
@@ -30,7 +34,7 @@ class Timer:
             executors={"default": {"type": "threadpool", "max_workers": 1}},
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 2},
         )
-        self._early_sweep_at: float | None = None
+        self._next_early_at = self._last_early_at = 0.0
         self._scheduler.start()
 
     def repeat(self, poll: float) -> None:
@@ -38,12 +42,15 @@ class Timer:
         intervals = {Chore.SWEEP: poll, Chore.REFRESH: REFRESH_EVERY, Chore.PRUNE: PRUNE_EVERY}
         for chore, seconds in intervals.items():
             self._add(chore.name, chore, "interval", seconds=seconds)
-        self._early_sweep_at = None
+        self._next_early_at = self._last_early_at = 0.0
 
     def sweep_at(self, moment: float) -> None:
         """One more sweep, between two polls. It replaces the last one that was asked for."""
-        if moment != self._early_sweep_at:
-            self._early_sweep_at = moment
+        if self._next_early_at <= time.time():
+            self._last_early_at = self._next_early_at
+        moment = max(moment + _JUST_AFTER, self._last_early_at + _BETWEEN_EARLY_SWEEPS)
+        if moment != self._next_early_at:
+            self._next_early_at = moment
             self._add("early", Chore.SWEEP, "date", run_date=datetime.fromtimestamp(moment, UTC))
 
     def _add(self, name: str, chore: Chore, trigger: str, **when: object) -> None:
