@@ -11,22 +11,22 @@ Check = Callable[[History, History], Iterator[str]]
 
 PROMISES: dict[Check, str] = {
     sameness.unnoticed: (
-        "With no fault, your program sees and the service gets just what they do unattached."
+        "With no fault, attaching changes neither your results nor the requests to Cursor."
     ),
-    endings.left_alone: "A healthy run is never cancelled.",
+    endings.left_alone: "A healthy run is never cancelled while its silences stay within their budgets.",
     endings.one_ending: "Each job has one ending.",
-    endings.in_time: "That ending comes within the budgets and `resend.max_wait`.",
-    endings.finished: "It is `finished`, if the faults left the job a way.",
+    endings.in_time: "No job is kept waiting for longer than the budgets and `resend.max_wait` allow.",
+    endings.finished: "A job finishes if a resend can help and its limits allow one.",
     sameness.same_settings: "Every try has the job's own mode, model and tools.",
-    sameness.same_request: "Every try has the job's request, or a checkpoint that holds it.",
-    once.no_overlap: "No side effect overlaps itself.",
-    once.no_repeat: "No side effect that a checkpoint covers is repeated.",
+    sameness.same_request: "Every try gets the job's prompt, directly or from a checkpoint.",
+    once.no_overlap: "Two copies of one side effect never run at once.",
+    once.no_repeat: "A side effect that is saved in a checkpoint is never repeated.",
     once.no_late_resend: "No resend starts after your program has given the job up.",
-    one_run.calls_are_closed: "Every call in the stream is closed.",
-    one_run.tokens_add_up: "Tokens add up once.",
-    one_run.lookups_agree: "A lookup agrees with the handle.",
-    afterwards.report_is_true: '`report` says "undone" of just the jobs that are.',
-    afterwards.no_process_is_left: "No process is left behind.",
+    one_run.calls_are_closed: "Every tool call in the stream gets an end.",
+    one_run.tokens_add_up: "The tokens of each try are counted once.",
+    one_run.lookups_agree: "A run that you look up gives the same result as your own `Run`.",
+    afterwards.report_is_true: "`report` lists every job that is left undone, and no other.",
+    afterwards.no_process_is_left: 'With `policy.blocked_owner = "terminate"`, no process is left behind.',
     afterwards.no_key_on_disk: "No API key is in watchdogd's files or its log.",
     afterwards.nothing_crashes: "watchdogd crashes neither your program nor itself.",
 }
