@@ -13,9 +13,13 @@ PROMISES: dict[Check, str] = {
     sameness.unnoticed: (
         "With no fault, attaching changes neither your results nor the requests to Cursor."
     ),
-    endings.left_alone: "A healthy run is never cancelled while its silences stay within their budgets.",
+    endings.left_alone: (
+        "A healthy run is never cancelled while its silences stay within their budgets."
+    ),
     endings.one_ending: "Each job has one ending.",
-    endings.in_time: "No job is kept waiting for longer than the budgets and `resend.max_wait` allow.",
+    endings.in_time: (
+        "No job is kept waiting for longer than the budgets and `resend.max_wait` allow."
+    ),
     endings.finished: "A job finishes if a resend can help and its limits allow one.",
     sameness.same_settings: "Every try has the job's own mode, model and tools.",
     sameness.same_request: "Every try gets the job's prompt, directly or from a checkpoint.",
@@ -26,7 +30,9 @@ PROMISES: dict[Check, str] = {
     one_run.tokens_add_up: "The tokens of each try are counted once.",
     one_run.lookups_agree: "A run that you look up gives the same result as your own `Run`.",
     afterwards.report_is_true: "`report` lists every job that is left undone, and no other.",
-    afterwards.no_process_is_left: 'With `policy.blocked_owner = "terminate"`, no process is left behind.',
+    afterwards.no_process_is_left: (
+        'With `policy.blocked_owner = "terminate"`, no process is left behind.'
+    ),
     afterwards.no_key_on_disk: "No API key is in watchdogd's files or its log.",
     afterwards.nothing_crashes: "watchdogd crashes neither your program nor itself.",
 }
