@@ -179,6 +179,23 @@ def test_with_a_damaged_ledger_reporting_goes_on_and_nothing_is_done(lab, store,
         assert (file.is_file() and file.read_bytes()) == before
 
 
+def test_a_ledger_that_is_moved_away_just_as_it_is_opened_is_started_afresh(lab):
+    program = """
+import os, sys
+from watchdogd.ledger import Ledger
+state, file = sys.argv[1:]
+def move_once(event, _):
+    if event == "sqlite3.connect" and not os.path.exists("aside"):
+        os.rename(file, "aside")
+sys.addaudithook(move_once)
+print(Ledger(state, writable=True).actions.all())
+"""
+    opening = lab.start(sys.executable, "-c", program, lab.state, damage(lab, "garbage"))
+
+    assert opening.status == 0 and opening.out == "[]\n", str(opening)
+    assert (lab.root / "aside").read_text().startswith("hello")
+
+
 def test_a_daemon_acts_again_once_a_damaged_ledger_is_moved_away(lab, store):
     store.start("run-1", ago(HOUR), text())
     file = damage(lab, "garbage")

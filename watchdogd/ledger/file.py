@@ -94,21 +94,32 @@ class LedgerFile:
                 cure = "It is damaged: move it away, and a new one will be started."
             raise LedgerError(f"The ledger {self.path} cannot be used ({cause}). {cure}") from error
 
+    def _inode_now(self) -> int:
+        try:
+            return os.stat(self.path).st_ino
+        except FileNotFoundError:
+            return 0
+
     def _open(self) -> "Database | None":
-        if self._db and self._db.conn.in_transaction:
+        if self._db and (self._db.conn.in_transaction or self._inode_now() == self._inode):
             return self._db
         try:
-            inode = os.stat(self.path).st_ino
-        except FileNotFoundError:
-            inode = 0
-        if self._db and inode == self._inode:
-            return self._db
+            return self._open_afresh()
+        except (sqlite3.Error, OSError):
+            if self._inode_now() == self._inode:
+                raise
+            # It was moved away just then, as we advise for one that is damaged.
+            return self._open_afresh()
+
+    def _open_afresh(self) -> "Database | None":
         self.close()
-        if not inode and not self.writable:
+        self._inode = self._inode_now()
+        if not self._inode and not self.writable:
             return None
-        if not inode:
+        if not self._inode:
             os.makedirs(self.state_dir, mode=0o700, exist_ok=True)
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+            self._inode = self._inode_now()
         if not os.path.isfile(self.path):
             raise sqlite3.DatabaseError("it is not a regular file")
 
@@ -117,7 +128,6 @@ class LedgerFile:
         # Not WAL, whose side files a reader would have to create.
         uri = f"file://{quote(os.fsencode(self.path))}?mode={'rw' if self.writable else 'ro'}"
         self._db = db = Database(sqlite3.connect(uri, uri=True, timeout=5), execute_plugins=False)
-        self._inode = os.stat(self.path).st_ino
         applied = db.table("_sqlite_migrations")
         formats = applied.count if applied.exists() else 0
         if formats > FORMATS:
