@@ -19,6 +19,8 @@ from tests.support import (
     scan_until_found,
 )
 
+pytestmark = pytest.mark.full
+
 EVERY_SDK = pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
 CANCEL = ("--action", "cancel", "--idle", "3s")
 
@@ -56,7 +58,6 @@ def test_an_older_neighbours_shell_is_not_taken_for_one_that_is_lost(lab, sdk):
     ]
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("sdk", [PY, TS, TS_35, NEW_TS])
 def test_a_run_that_stays_silent_after_its_build_is_cancelled_idle_after_that_ended(lab, sdk):
     watching = daemon(lab, *CANCEL)

@@ -30,6 +30,8 @@ from tests.support import (
 from watchdogd import guard
 from watchdogd.core.judging.error_classes import MARKERS
 
+pytestmark = pytest.mark.full
+
 EVERY_KIND = pytest.mark.parametrize(
     ("sdk", "how"),
     [(PY, {}), (PY, {"async": True}), (OLD_PY, {}), (TS, {}), (NEW_TS, {})],
@@ -69,7 +71,6 @@ def test_send_finishes_from_its_checkpoint_after_our_cancel_and_we_do_not_resend
     assert events(watching, "found", "zombie_run") == []
 
 
-@pytest.mark.full
 @EVERY_KIND
 def test_send_finishes_from_its_checkpoint_after_a_dead_connection(lab, sdk, how):
     program = lab.program("bidi-deadline", sdk, use="send", **how)
@@ -95,7 +96,6 @@ def test_send_never_resends_after_the_programs_own_cancel(lab, sdk, how):
     assert len(lab.turns(program.agent_id)) == 1
 
 
-@pytest.mark.full
 @BOTH
 @pytest.mark.parametrize(
     ("error", "runs"),
@@ -113,7 +113,6 @@ def test_an_errors_class_limits_what_send_tries(lab, sdk, error, runs):
     assert sum("run" in line for line in program.said) == runs
 
 
-@pytest.mark.full
 @BOTH
 def test_send_stops_at_its_limit_after_growing_waits(lab, sdk):
     lab.backend.default_play = "stuck-edit"
