@@ -100,7 +100,7 @@ class Model:
 
     def take_fault(self, job: Job, step: int, during: bool) -> Fault | None:
         """The next that is due there."""
-        for number, fault in enumerate(job.faults if self.strike else ()):
+        for number, fault in enumerate(job.faults):
             is_due = (fault.step, fault.during) == (step, during)
             if is_due and (job.name, number) not in self._spent:
                 self._spent.add((job.name, number))

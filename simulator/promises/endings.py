@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 from simulator import times
 from simulator.history import History, JobHistory, Try
-from simulator.scenario import HANGS, STOPS
+from simulator.scenario import STOPS
 
 _LAST_STATUSES = ("FINISHED", "ERROR", "CANCELLED", "EXPIRED")
 _OF_DAEMON = ("kill daemon", "stop daemon")
@@ -30,7 +29,7 @@ def _is_healthy(each: Try, history: History) -> bool:
 
 def left_alone(history: History, _: History) -> Iterator[str]:
     for job in _awaited(history):
-        for number, (each, _next) in enumerate(pairwise(job.tries), 1):
+        for number, each in enumerate(job.tries[:-1], 1):
             if _is_healthy(each, history):
                 yield f"Try {number} of {job.name} met no fault, and yet was resent."
         is_cancelled = job.status == "cancelled" and not job.has_asked_to_cancel
@@ -70,7 +69,7 @@ def in_time(history: History, _: History) -> Iterator[str]:
         for each, start, end in _gaps(job):
             waited += end - start
             unlimited += 1 + history.seconds_of((*STOPS, *_OF_DAEMON, *_OF_WORKER), start, end)
-            if each.fault in HANGS:
+            if each.has_hung:
                 # A hang is not cancelled during a pause.
                 unlimited += times.FIRST_OUTPUT + history.seconds_of(("pause",), start, end)
             limited += times.LONGEST_BACKOFF + history.seconds_of(("outage", "pause"), start, end)
@@ -105,7 +104,7 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
     # The SDK ends a failed run only once its callback has returned.
     fails_by = start + times.SLOW_WORK * (job.job.callbacks == "slow")
     # An error goes straight to the program if no watchdogd is listening just then.
-    is_unheard = last.fault not in HANGS and history.seconds_of(("kill daemon",), start - 1, end)
+    is_unheard = not last.has_hung and history.seconds_of(("kill daemon",), start - 1, end)
     if (is_unheard and end < fails_by + 2) or _daemon_was_away(history, start, end):
         return False
     if history.scenario.has_max_wait and _would_pass_max_wait(job, history):
@@ -126,6 +125,6 @@ def _would_pass_max_wait(job: JobHistory, history: History) -> bool:
     """The program gets its ending at once if the next wait is known to be too long."""
     budget = times.EARLY if history.scenario.has_early else times.IDLE
     gaps = list(_gaps(job))
-    kept = sum(end - start - budget * (each.fault in HANGS) for each, start, end in gaps)
+    kept = sum(end - start - budget * each.has_hung for each, start, end in gaps)
     is_open_ended = any(history.seconds_of(("pause", *_OF_WORKER), s, e) for _, s, e in gaps)
     return is_open_ended or kept + times.LONGEST_BACKOFF >= times.MAX_WAIT
