@@ -3,6 +3,7 @@
 import pytest
 
 from fixtures.lab import RELEASED
+from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start
 from tests.sdk.attach.test_healthy_waits import BUILDS, waiting_for_approval
 from tests.support import (
@@ -24,6 +25,10 @@ def early_daemon(lab, *settings, idle="20s", action="resend"):
     settings = ("budgets.early=3s", f"budgets.first_output={idle}", *settings)
     flags = (word for each in settings for word in ("--set", each))
     return keyless_daemon(lab, *flags, idle=idle, action=action)
+
+
+def runs_found(watching, kind):
+    return {event["finding"]["run_id"] for event in events(watching, "found", kind)}
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
@@ -59,7 +64,23 @@ def test_after_the_early_resend_a_job_has_its_usual_budget_and_every_attempt(lab
 
     assert program.hears("waited") == "cancelled"
     assert done(lab) == [CANCEL, RESEND, CANCEL, RESEND, CANCEL]
-    assert [len(events(watching, "found", kind)) for kind in ("quiet_run", "stuck_run")] == [1, 2]
+    assert [each.is_early for each in ledger(lab)] == [True, True, False, False, False]
+    first, *later = (run["run_id"] for run in lab.runs())
+    assert runs_found(watching, "quiet_run") == {first}
+    assert runs_found(watching, "stuck_run") == {*later}
+
+
+@pytest.mark.full
+def test_a_resent_run_is_not_found_early_again_while_the_ledger_has_yet_to_hear_of_it(lab):
+    lab.backend.default_play = "silent"
+    program = lab.hung("silent")
+    relay, watching = Relay(lab, ("resend", "reply")), early_daemon(lab, idle="10m")
+    watching.until(relay.reached.is_set)
+
+    stays_silent_for(lab, lab.runs()[1]["run_id"], 5)
+
+    assert runs_found(watching, "quiet_run") == {program.run_id}
+    relay.close()
 
 
 @pytest.mark.full

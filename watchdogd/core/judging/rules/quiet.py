@@ -28,7 +28,8 @@ def early_resend_at(case: Case) -> float | None:
         return None
     if not (case.driver.works_from_inside and record and record.is_connected) or record.in_flight:
         return None
-    if any(map(case.log.was_cancelled_early, case.log.chain(case.run.run_id))):
+    # The record knows of a resent run before the ledger does.
+    if any(map(case.log.was_cancelled_early, record.run_ids)):
         return None
     since = waiting_for_model_since(case)
     return since and since + early
