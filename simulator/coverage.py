@@ -66,7 +66,7 @@ FEATURES: dict[str, Feature] = {
 
 def can_meet(feature: str, fault: str) -> bool:
     """Only a policy that acts has workers, and only Python has a bridge."""
-    if feature == "policy report" and fault.endswith("worker"):
+    if feature == "policy report" and fault in kinds.OF_A_WORKER:
         return False
     return not (feature in _IN_TYPESCRIPT and fault in kinds.ONLY_IN_PYTHON)
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
@@ -17,6 +17,14 @@ from simulator.scenario import NEWEST_SDK, SDKS, Agent, Fault, GivingUp, Job, Sc
 T = TypeVar("T")
 
 _WORK = ("tool", "shell", "write")
+
+
+class _Setting(NamedTuple):
+    """What all the jobs of a scenario share."""
+
+    sdk: str
+    policy: str
+    has_faults: bool
 
 
 def _one_of(draw: DrawFn, *choices: T) -> T:
@@ -40,10 +48,14 @@ def _some(draw: DrawFn, make: Callable[[int], T], *chances: int) -> tuple[T, ...
 
 @strategies.composite
 def scenarios(draw: DrawFn) -> Scenario:
-    sdk, has_faults = _one_of(draw, *SDKS), _one_of(draw, False, *[True] * 6)
-    policy = _one_of(draw, *["resend"] * 6, "cancel", "report")
+    # Hypothesis never repeats the first choice of its simplest example, so that one decides nothing.
+    draw(strategies.booleans())
+    sdk = _one_of(draw, *SDKS, NEWEST_SDK, sdks.CURRENT)
+    has_faults = _one_of(draw, False, *[True] * 6)
+    policy = _one_of(draw, *["resend"] * 4, "cancel", "report")
+    setting = _Setting(sdk, policy, has_faults)
     return Scenario(
-        agents=_some(draw, lambda n: _agent(draw, "abc"[n], sdk, has_faults), 100, 60, 30),
+        agents=_some(draw, lambda n: _agent(draw, "abc"[n], setting), 100, 60, 30),
         sdk=sdk,
         uses_asyncio=sdk == sdks.CURRENT and _one_in(draw, 2),
         uses_http2=_one_in(draw, 2),
@@ -54,14 +66,15 @@ def scenarios(draw: DrawFn) -> Scenario:
     )
 
 
-def _agent(draw: DrawFn, name: str, sdk: str, has_faults: bool) -> Agent:
+def _agent(draw: DrawFn, name: str, setting: _Setting) -> Agent:
     has_tools = _one_in(draw, 2)
 
     def job(number: int) -> Job:
-        if number and sdk == NEWEST_SDK and _one_in(draw, 3):
-            faults = _faults(draw, (), sdk) if has_faults else ()
+        if number and setting.sdk == NEWEST_SDK and _one_in(draw, 2):
+            # Summaries are rare, so each gets more faults.
+            faults = _faults(draw, (), setting, 100, 60)
             return Job(f"{name}{number + 1}", is_summary=True, faults=faults)
-        return _job(draw, f"{name}{number + 1}", sdk, has_tools, has_faults)
+        return _job(draw, f"{name}{number + 1}", setting, has_tools)
 
     return Agent(
         name=name,
@@ -69,13 +82,13 @@ def _agent(draw: DrawFn, name: str, sdk: str, has_faults: bool) -> Agent:
         mode=_one_of(draw, None, None, "plan"),
         has_tools=has_tools,
         has_few_tools=_one_in(draw, 3),
-        has_hook=_one_in(draw, 3),
+        has_hook=_one_in(draw, 2),
         is_resumed=_one_in(draw, 3),
     )
 
 
-def _job(draw: DrawFn, name: str, sdk: str, agent_has_tools: bool, has_faults: bool) -> Job:
-    is_typescript = sdk != sdks.CURRENT
+def _job(draw: DrawFn, name: str, setting: _Setting, agent_has_tools: bool) -> Job:
+    is_typescript = setting.sdk != sdks.CURRENT
     has_own_tools = is_typescript and _one_in(draw, 4)
     choices = [*kinds.STEPS, "save", "save", *_WORK, *kinds.SLOW_STEPS]
     if not (agent_has_tools or has_own_tools):
@@ -84,7 +97,7 @@ def _job(draw: DrawFn, name: str, sdk: str, agent_has_tools: bool, has_faults: b
     return Job(
         name=name,
         steps=steps,
-        faults=_faults(draw, steps, sdk) if has_faults else (),
+        faults=_faults(draw, steps, setting, 70, 30),
         options=_one_of(draw, "plain", "class", *["reused"] * is_typescript),
         mode=_one_of(draw, None, None, "plan", "agent"),
         model=_one_of(draw, None, None, "default"),
@@ -94,7 +107,7 @@ def _job(draw: DrawFn, name: str, sdk: str, agent_has_tools: bool, has_faults: b
         reads=_one_of(draw, "all", "all", "part", "none"),
         lookup=_one_of(draw, None, None, "get", "list"),
         steers=is_typescript and _one_in(draw, 4),
-        gives_up=_giving_up(draw, steps) if _one_in(draw, 4) else None,
+        gives_up=_giving_up(draw, steps) if _one_in(draw, 3) else None,
         retries=_one_in(draw, 4),
     )
 
@@ -106,25 +119,35 @@ def _giving_up(draw: DrawFn, steps: Sequence[str]) -> GivingUp:
     return GivingUp(how, deadline=_one_of(draw, 0.0, 0.2, 0.5, 1.0, 2.5, 4.2, 4.6, 6.0))
 
 
-def _faults(draw: DrawFn, steps: Sequence[str], sdk: str) -> tuple[Fault, ...]:
+def _faults(
+    draw: DrawFn, steps: Sequence[str], setting: _Setting, *chances: int
+) -> tuple[Fault, ...]:
     """A fault of watchdogd matters most when it has work, so one of the service follows it."""
-    of_processes = [*kinds.KILLS, *kinds.STOPS]
-    if sdk != sdks.CURRENT:
-        of_processes = [each for each in of_processes if each not in kinds.ONLY_IN_PYTHON]
+    if not setting.has_faults:
+        return ()
+    choices = [*kinds.OF_THE_SERVICE, "silence", "transient", "kill program", "stop program"]
+    if setting.sdk == sdks.CURRENT:
+        choices += kinds.ONLY_IN_PYTHON * 2
 
     def faults_of_one_step(_: int) -> list[Fault]:
-        step = _one_of(draw, *range(len(steps) + 1))
-        kind = _one_of(draw, *kinds.OF_THE_SERVICE, "silence", "transient", *of_processes)
+        step, kind = _one_of(draw, *range(len(steps) + 1)), _one_of(draw, *choices)
         is_work = step < len(steps) and steps[step].endswith(_WORK)
         # The SDK itself runs a tool again if the connection drops while that is at work.
         can_be_during = is_work and kind not in (*kinds.HANGS, "dropped connection")
-        faults = [Fault(kind, step, during=can_be_during and _one_of(draw, False, True, True))]
-        if _one_in(draw, 3):
-            after_action = _one_of(draw, None, 0.0, 0.1, 0.3, 0.6)
-            faults.insert(0, Fault(_one_of(draw, *kinds.OF_WATCHDOGD), step, False, after_action))
-        return faults
+        fault = Fault(kind, step, during=can_be_during and _one_of(draw, False, True, True))
+        return [_of_watchdogd(draw, step, setting), fault] if _one_in(draw, 3) else [fault]
 
-    return tuple(fault for group in _some(draw, faults_of_one_step, 70, 30) for fault in group)
+    return tuple(fault for group in _some(draw, faults_of_one_step, *chances) for fault in group)
+
+
+def _of_watchdogd(draw: DrawFn, step: int, setting: _Setting) -> Fault:
+    """Under the policy `report` it has no action to strike after, and no worker."""
+    if setting.policy == "report":
+        return Fault(_one_of(draw, *kinds.OF_THE_DAEMON), step)
+    kind = _one_of(draw, *kinds.OF_THE_DAEMON, *kinds.OF_A_WORKER * 2)
+    # A worker that only gives an order is soon gone.
+    delays = (0.0, 0.1, 0.2) if kind in kinds.OF_A_WORKER else (None, 0.0, 0.1, 0.3, 0.6)
+    return Fault(kind, step, after_action=_one_of(draw, *delays))
 
 
 def _for_seed(seed: int, test: Callable[[Scenario], None], *phases: Phase) -> None:

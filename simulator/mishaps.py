@@ -11,7 +11,7 @@ import psutil
 from fixtures.lab import Child, Lab, kill
 from simulator import times
 from simulator.history import Mishap
-from simulator.scenario import KILLS, OF_WATCHDOGD, Fault
+from simulator.scenario import KILLS, OF_A_WORKER, OF_WATCHDOGD, Fault
 
 
 class Processes:
@@ -70,13 +70,13 @@ class Processes:
                 time.sleep(1)
 
     def _strike_watchdogd(self, fault: Fault, job: str) -> None:
-        if fault.after_action is not None or fault.kind.endswith("worker"):
+        if fault.after_action is not None:
             while not any(self._lab.state.glob("claims/*")):
                 if self._is_over.wait(0.03):
                     return
             time.sleep(fault.after_action or 0)
         with self._one_at_a_time["watchdogd"], suppress(psutil.NoSuchProcess):
-            is_of_worker = fault.kind.endswith("worker")
+            is_of_worker = fault.kind in OF_A_WORKER
             victims = self.daemon.process.children() if is_of_worker else [self.daemon.process]
             if victims and not self._is_over.is_set():
                 with self._noted(fault.kind, job):

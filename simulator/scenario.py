@@ -19,7 +19,9 @@ ERRORS = ("transient", "once", "capacity", "unknown", "permanent", "broken agent
 OF_THE_SERVICE = (*HANGS, *ERRORS, "dropped connection", "outage")
 KILLS = ("kill program", "kill python", "kill bridge")
 STOPS = ("stop program", "stop bridge")
-OF_WATCHDOGD = ("kill daemon", "stop daemon", "kill worker", "stop worker", "pause")
+OF_THE_DAEMON = ("kill daemon", "stop daemon", "pause")
+OF_A_WORKER = ("kill worker", "stop worker")
+OF_WATCHDOGD = (*OF_THE_DAEMON, *OF_A_WORKER)
 BEFORE_A_RUN = ("rate limit", "hung create")
 ONLY_IN_PYTHON = ("kill python", "kill bridge", "stop bridge")
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from simulator import times
 from simulator.history import History, JobHistory, Try
-from simulator.scenario import STOPS
+from simulator.scenario import OF_A_WORKER, STOPS
 
 _LAST_STATUSES = ("FINISHED", "ERROR", "CANCELLED", "EXPIRED")
-_OF_DAEMON = ("kill daemon", "stop daemon")
-_OF_WORKER = ("kill worker", "stop worker")
+_DAEMON_AWAY = ("kill daemon", "stop daemon")
 
 
 def _awaited(history: History) -> Iterator[JobHistory]:
@@ -68,14 +67,14 @@ def in_time(history: History, _: History) -> Iterator[str]:
         waited = unlimited = limited = 0.0
         for each, start, end in _gaps(job):
             waited += end - start
-            unlimited += 1 + history.seconds_of((*STOPS, *_OF_DAEMON, *_OF_WORKER), start, end)
+            unlimited += 1 + history.seconds_of((*STOPS, *_DAEMON_AWAY, *OF_A_WORKER), start, end)
             if each.has_hung:
                 # A hang is not cancelled during a pause.
                 unlimited += times.FIRST_OUTPUT + history.seconds_of(("pause",), start, end)
             limited += times.LONGEST_BACKOFF + history.seconds_of(("outage", "pause"), start, end)
             limited += times.SLOW_WORK * job.job.has_slow_work
         unlimited += times.SLOW_WORK * (job.job.callbacks == "slow")
-        unlimited += times.FAILED_ACTION_WAITS * len(history.of_kind(*_OF_WORKER))
+        unlimited += times.FAILED_ACTION_WAITS * len(history.of_kind(*OF_A_WORKER))
         if history.scenario.has_max_wait:
             limited = min(limited, times.MAX_WAIT)
         if waited > (allowed := unlimited + limited + times.SLACK):
@@ -112,13 +111,13 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
     if resends < (1 if last.fault == "once" else times.ATTEMPTS):
         return True
     is_still_down = any(each.ended_at > end for each in history.of_kind("outage"))
-    can_probe = not last.has_output and not history.seconds_of(("pause", *_OF_WORKER), start, end)
+    can_probe = not last.has_output and not history.seconds_of(("pause", *OF_A_WORKER), start, end)
     return last.fault == "outage" and is_still_down and can_probe
 
 
 def _daemon_was_away(history: History, start: float, end: float) -> bool:
     """For about as long as a program waits for it."""
-    return history.seconds_of(_OF_DAEMON, start, end) > times.COMES_BACK_WITHIN - 1
+    return history.seconds_of(_DAEMON_AWAY, start, end) > times.COMES_BACK_WITHIN - 1
 
 
 def _would_pass_max_wait(job: JobHistory, history: History) -> bool:
@@ -126,5 +125,5 @@ def _would_pass_max_wait(job: JobHistory, history: History) -> bool:
     budget = times.EARLY if history.scenario.has_early else times.IDLE
     gaps = list(_gaps(job))
     kept = sum(end - start - budget * each.has_hung for each, start, end in gaps)
-    is_open_ended = any(history.seconds_of(("pause", *_OF_WORKER), s, e) for _, s, e in gaps)
+    is_open_ended = any(history.seconds_of(("pause", *OF_A_WORKER), s, e) for _, s, e in gaps)
     return is_open_ended or kept + times.LONGEST_BACKOFF >= times.MAX_WAIT

@@ -9,6 +9,8 @@ import pytest
 from simulator import generate
 from simulator.attached import run_attached
 from simulator.bare import Oracle
+from simulator.coverage import FAULTS, FEATURES, NO_FAULT
+from simulator.history import JobHistory
 from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
 from simulator.release import Release
 from simulator.scenario import Agent, Fault, Job, Scenario
@@ -128,6 +130,16 @@ def test_a_seed_names_one_scenario_which_survives_being_saved():
 
     assert len(set(scenarios)) == 20 and generate.scenario_of(7) == scenarios[7]
     assert [Scenario.from_json(each.to_json()) for each in scenarios] == scenarios
+
+
+def test_seeds_give_every_feature_and_every_fault():
+    scenarios = [generate.scenario_of(seed) for seed in range(100)]
+    jobs = [(each, JobHistory(*pair, [], [])) for each in scenarios for pair in each.jobs()]
+
+    features = {name for name, has in FEATURES.items() if any(has(*each) for each in jobs)}
+    faults = {fault.kind for _, each in jobs for fault in each.job.faults}
+    assert features == set(FEATURES)
+    assert faults | {each.first_fault or NO_FAULT for each in scenarios} == set(FAULTS)
 
 
 def test_shrinking_keeps_only_what_makes_a_scenario_fail():
