@@ -10,6 +10,7 @@ from hypothesis import settings
 from fixtures import plays, sdks
 from fixtures.builder import StoreBuilder
 from fixtures.lab import Lab
+from tests import selection
 from tests.support import Watch
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -98,33 +99,25 @@ def webhook():
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="every SDK version, and the long tests")
-
-
-def parameters(item):
-    return [*getattr(getattr(item, "callspec", None), "params", {}).values()]
+    parser.addoption(
+        "--spread", action="store_true", help="with --full: each case on one of its SDK versions"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without --full, a test runs on the current SDK alone, and on real programs only once."""
-    if config.getoption("--full"):
+    if not config.getoption("--full"):
+        kept = selection.short(items)
+    elif config.getoption("--spread"):
+        kept = selection.spread(items)
+    else:
         return
-    kept, left_out, begun = [], [], set()
-    for item in items:
-        other_sdk = any(isinstance(each, str) and each in sdks.OTHERS for each in parameters(item))
-        test = item.nodeid.partition("[")[0]
-        is_again = test in begun and test.startswith("tests/sdk/")
-        if other_sdk or is_again or item.get_closest_marker("full"):
-            left_out.append(item)
-        else:
-            kept.append(item)
-            begun.add(test)
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = kept
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 def pytest_runtest_setup(item):
     """A test needs the SDKs that it is parametrised with, and those in its `needs` mark."""
-    named = parameters(item)
+    named = selection.parameters(item)
     named += [sdk for mark in item.iter_markers("needs") for sdk in mark.args]
     for sdk in named:
         if (

@@ -320,6 +320,7 @@ def test_a_socket_that_does_not_come_back_is_a_problem(lab):
     lab.attach(sdks.HERE / "released/release2/attach.cjs")
     watching = keyless_daemon(lab, idle="10m")
     lab.hung()
+    sweeps(lab)
 
     next((lab.state / "attached").glob("program-*.sock")).unlink()
 

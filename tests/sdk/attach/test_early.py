@@ -22,6 +22,7 @@ CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
 
 
 def early_daemon(lab, *settings, idle="20s", action="resend"):
+    """On a busy machine the SDK takes as long as `early` to start a run, so start that first."""
     settings = ("budgets.early=3s", f"budgets.first_output={idle}", *settings)
     flags = (word for each in settings for word in ("--set", each))
     return keyless_daemon(lab, *flags, idle=idle, action=action)
@@ -34,9 +35,9 @@ def runs_found(watching, kind):
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("play", ["stuck-edit", "no-output"])
 def test_a_hang_is_resent_early_with_no_attempt_and_no_warning(lab, sdk, play):
-    watching = early_daemon(lab, idle="10m")
+    program = lab.hung(play, sdk)
 
-    program = lab.program(play, sdk)
+    watching = early_daemon(lab, idle="10m")
 
     assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
     assert ledger(lab)[1].attempts_used == 0 and "budgets." not in watching.err
@@ -87,16 +88,17 @@ def test_a_resent_run_is_not_found_early_again_while_the_ledger_has_yet_to_hear_
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("play", ["long-shell 8", "await-build 8", "background-task 8"])
 def test_slow_and_background_work_is_untouched(lab, sdk, play):
+    program = lab.program(play, sdk).reaches("tool_call")
     early_daemon(lab)
-    assert (lab.program(play, sdk).hears("waited"), ledger(lab)) == ("finished", [])
+    assert (program.hears("waited"), ledger(lab)) == ("finished", [])
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("work", ["a hook", "a custom tool"])
 def test_work_in_flight_is_untouched(lab, sdk, work):
-    early_daemon(lab)
     program = waiting_for_approval(lab, sdk) if work == "a hook" else start(lab, sdk, **BUILDS)
     program.hears("run" if work == "a hook" else "building")
+    early_daemon(lab)
 
     stays_silent_for(lab, program.hears("run"), 8)
     let_go_on(lab)
@@ -108,8 +110,8 @@ def test_work_in_flight_is_untouched(lab, sdk, work):
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 @pytest.mark.parametrize("play", ["drop", "ended-turn"])
 def test_it_does_not_apply_while_the_sdk_reconnects_or_once_the_turn_has_ended(lab, sdk, play):
-    watching = early_daemon(lab, idle="10m")
     program = lab.program(play, sdk).reaches("tool_call", 2)
+    watching = early_daemon(lab, idle="10m")
 
     stays_silent_for(lab, program.run_id, 12)
 
@@ -136,8 +138,8 @@ def test_it_needs_a_resend_policy_and_an_attach_file_that_reports_its_work(lab, 
     [("policy.max_actions=1", "max_actions"), ("resend.attempts=0", "attempts")],
 )
 def test_it_cancels_nothing_unless_the_resend_can_follow_at_once(lab, setting, hold):
-    watching = early_daemon(lab, setting, idle="10m")
     program = lab.hung("paused")
+    watching = early_daemon(lab, setting, idle="10m")
 
     hears_action(watching, "cancel", hold)
     lab.backend.woken.set()

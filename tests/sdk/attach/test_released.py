@@ -7,7 +7,7 @@ import pytest
 
 from fixtures.lab import RELEASED
 from tests.sdk.attach.relay import Relay
-from tests.sdk.attach.scripts import FAILS
+from tests.sdk.attach.scripts import FAILS, start
 from tests.support import (
     NEW_TS,
     PY,
@@ -15,6 +15,7 @@ from tests.support import (
     TS_35,
     daemon,
     done,
+    events,
     hears,
     keyless_daemon,
     records,
@@ -39,6 +40,26 @@ def test_a_released_attach_file_recovers_a_hang_and_an_error(lab, release, sdk):
     assert (hung.hears("waited"), failing.hears("waited")) == ("finished", "finished")
     assert sorted(done(lab)) == [("cancel", "program"), *[("resend", "program")] * 2]
     assert lab.turns(hung.agent_id)[1]["checkpoint_notes"] == ["read README.md"]
+
+
+@pytest.mark.needs(NEW_TS)
+@pytest.mark.full
+def test_a_program_that_is_slow_to_write_its_record_is_not_called_unprotected(lab):
+    lab.attach(ATTACH_FILES["release2"])
+    watching = keyless_daemon(lab, "--set", "budgets.first_output=10m")
+    body = """
+    const { default: fs } = await import("node:fs"), write = fs.writeFileSync;
+    const agent = await Agent.create(options);
+    fs.writeFileSync = (...given) => {
+      fs.writeFileSync = write;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000);
+      write(...given);
+    };
+    tell({ waited: (await (await agent.send("play: finish")).wait()).status });
+    """
+
+    assert start(lab, NEW_TS, typescript=body).hears("waited") == "finished"
+    assert events(watching, "found") == []
 
 
 @pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])

@@ -15,6 +15,8 @@ from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
 
 _RECORD_COMES_WITHIN = 1.5
+_SEND_RETURNS_WITHIN = 10.0
+"""A record is written when `send` returns. A busy program may take this long over that."""
 
 
 class Hosts:
@@ -85,4 +87,6 @@ class Hosts:
 
 
 def _may_get_record(case: Case) -> bool:
-    return case.now < case.run.started_at + _RECORD_COMES_WITHIN
+    may_be_sending = case.run.trace.last_output_at is None
+    within = _SEND_RETURNS_WITHIN if may_be_sending else _RECORD_COMES_WITHIN
+    return case.now < case.run.started_at + within

@@ -26,9 +26,7 @@ class Attaching:
         if case.own_attachment:
             self._attached_runs.add(run.run_id)
             return
-        hosts = [host.process for host in look.hosts]
-        is_attached = owner in (*hosts, *(each.process for each in look.snapshot.attached.all))
-        if is_attached or case.log.resend_behind(run.run_id):
+        if _is_attached(owner, look) or case.log.resend_behind(run.run_id):
             return
         if scope.attaches or launch.is_meant_to_be_attached(owner):
             self.failed_runs.add(run.run_id)
@@ -38,7 +36,11 @@ class Attaching:
     def findings(self, look: Look) -> Iterator[Finding]:
         self.failed_runs &= look.run_ids
         self._attached_runs &= look.run_ids
-        self._unprotected = {p: it for p, it in self._unprotected.items() if processes.still(p)}
+        self._unprotected = {
+            process: folder_and_why
+            for process, folder_and_why in self._unprotected.items()
+            if processes.still(process) and not _is_attached(process, look)
+        }
         for process, (folder, why) in self._unprotected.items():
             yield found.unprotected(look.case_of(process, folder), why)
         yield from _warnings(look)
@@ -54,6 +56,12 @@ class Attaching:
                 continue
             if owner and processes.still(owner) and look.settling.has_lasted(run.run_id):
                 yield found.lost_socket(look.case_of(owner, run.folder))
+
+
+def _is_attached(process: Process, look: Look) -> bool:
+    return any(each.process == process for each in look.hosts) or any(
+        each.process == process for each in look.snapshot.attached.all
+    )
 
 
 def _warnings(look: Look) -> Iterator[Finding]:
