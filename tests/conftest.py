@@ -117,7 +117,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_runtest_setup(item):
     """A test needs the SDKs that it is parametrised with, and those in its `needs` mark."""
-    named = selection.parameters(item)
+    named = [*selection.parameters(item).values()]
     named += [sdk for mark in item.iter_markers("needs") for sdk in mark.args]
     for sdk in named:
         if (

@@ -6,18 +6,19 @@ from fixtures import sdks
 
 
 def parameters(item):
-    return [*getattr(getattr(item, "callspec", None), "params", {}).values()]
+    return getattr(getattr(item, "callspec", None), "params", {})
 
 
 def _version(item):
     """None if the test is not parametrised with one."""
-    named = (each for each in parameters(item) if isinstance(each, str))
+    named = (each for each in parameters(item).values() if isinstance(each, str))
     return next((each for each in named if each in (sdks.CURRENT, *sdks.OTHERS)), None)
 
 
 def _case(item):
-    version = _version(item)
-    return repr([each for each in parameters(item) if each is not version])
+    """A parameter named `repeat` only runs the same case again."""
+    named = parameters(item).items()
+    return repr([each for name, each in named if name != "repeat" and each != _version(item)])
 
 
 def _by_test(items):

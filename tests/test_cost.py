@@ -93,6 +93,7 @@ while True:
 """
 
 
+@pytest.mark.full
 def test_a_long_run_is_read_although_short_programs_keep_changing_its_store(lab, store):
     steps = [text(), call("a", "read"), call("a", "read", "completed")] * 10 * PAGE
     store.start("run-1", ago(HOUR), *steps)

@@ -81,6 +81,7 @@ def test_a_text_delta_that_looks_like_a_call_is_text(store, watch, words):
     assert watch().kinds(noon + HOUR) == [("stuck_run", "silence")]
 
 
+@pytest.mark.full
 def test_payloads_of_50_mb_open_and_close_calls_under_a_memory_cap(lab, store):
     big = "x" * 50_000_000
     store.start(

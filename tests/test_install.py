@@ -20,7 +20,8 @@ def run(*command, **how):
 
 
 @pytest.mark.timeout(500)
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_elsewhere_it_finds_the_recorded_stuck_runs(lab, source):
     copy, bin_dir = lab.root / "copy", lab.root / "venv/bin"
     shutil.copytree(

@@ -24,6 +24,7 @@ while True:
 """
 
 
+@pytest.mark.full
 def test_a_stream_of_programs_meets_no_lock(lab, store):
     programs = lab.start(sys.executable, "-c", _PROGRAMS, store.path)
     programs.hears("opened")

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ CRASHES = [
 ]
 
 
+@pytest.mark.full
 @settings(quick, max_examples=25)
 @given(attempts=st.integers(0, 3), crashes=st.lists(st.sampled_from(CRASHES), max_size=8))
 def test_attempts_never_pass_their_limit_under_any_order_of_crashes(attempts, crashes):

@@ -43,6 +43,7 @@ def drive(scenario, size=(80, 24)):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 40)])
+@pytest.mark.full
 def test_rows_are_by_urgency_and_keys_move_through_a_thousand_and_filter_them(lab, store, size):
     holder(lab, store)
     with store.batch():
@@ -79,6 +80,7 @@ def test_rows_are_by_urgency_and_keys_move_through_a_thousand_and_filter_them(la
     drive(scenario, size)
 
 
+@pytest.mark.full
 def test_each_key_asks_first_and_acts_on_a_real_program_through_the_gate(lab):
     lab.attach()
     lab.backend.default_play = "loop deaf"

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import NEW_TS, PY, TS, daemon, done, hears, hears_action, ledger, sweeps
 
+pytestmark = pytest.mark.full
+
 NUDGE, CANCEL = ("nudge", "program"), ("cancel", "program")
 
 
@@ -88,7 +90,6 @@ def test_a_person_can_nudge_any_attached_run(lab):
     assert program.status == 0 and lab.row(program.run_id)["result"] == "Stop now."
 
 
-@pytest.mark.full
 def test_a_nudge_that_the_model_never_takes_has_failed(lab):
     lab.attach()
     program = lab.hung("silent")

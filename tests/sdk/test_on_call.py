@@ -19,6 +19,8 @@ from tests.support import (
     sweeps,
 )
 
+pytestmark = pytest.mark.full
+
 FAILS = "error unauthenticated Authentication error"
 
 
@@ -71,7 +73,6 @@ def test_a_failed_run_waits_out_a_pause_for_a_deploy(lab):
     assert program.hears("waited") == "finished"
 
 
-@pytest.mark.full
 def test_the_report_of_a_real_night_and_the_command_that_it_gives(lab):
     lab.attach()
     sets = [

@@ -80,6 +80,7 @@ def test_a_resend_brings_the_checkpoint_the_model_and_exactly_the_tools(lab, sdk
         ),
     ],
 )
+@pytest.mark.full
 def test_all_tools_no_tools_and_all_but_some(lab, settings, headers):
     program = lab.crashed()
     sets = [word for each in (*settings, "prompt=Go on.") for word in ("--set", f"resend.{each}")]
@@ -88,6 +89,7 @@ def test_all_tools_no_tools_and_all_but_some(lab, settings, headers):
     assert turn["tool_headers"] == headers and turn["prompt"].startswith("Go on.\n\n")
 
 
+@pytest.mark.full
 def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
     program = lab.crashed()
     (lab.home / ".gitconfig").write_text("git\n")
@@ -107,6 +109,7 @@ def test_a_resent_agents_shell_has_the_users_home_and_not_our_key(lab):
     assert list((lab.state / "bridge-homes").iterdir()) == []
 
 
+@pytest.mark.full
 def test_a_state_folder_among_the_stores_does_not_lead_to_other_stores(lab):
     program = lab.crashed()
     (data := lab.workspace("data")).joinpath("store").symlink_to(lab.stores()[0].parent)
@@ -229,6 +232,7 @@ def test_a_scan_watches_its_own_resend_and_leaves_the_next_attempt_to_the_next_s
     assert (second.status, second.json["findings"][0]["actions"][0]["attempt"]) == (0, 2)
 
 
+@pytest.mark.full
 def test_a_resent_run_is_cancelled_at_max_duration_and_not_resent(lab):
     program = lab.crashed()
     lab.backend.queued[program.agent_id].append("chatty 600")
@@ -292,6 +296,7 @@ def test_a_bridge_that_dies_in_a_resent_run_is_told_of_and_the_chain_goes_on(lab
 
 
 @pytest.mark.needs(NEW_TS)
+@pytest.mark.full
 def test_an_owner_that_takes_over_our_resent_run_is_not_fought(lab):
     program = lab.crashed(sdk=NEW_TS)
     lab.backend.queued[program.agent_id].append("silent")

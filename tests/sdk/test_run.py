@@ -171,9 +171,9 @@ def test_a_blocked_program_is_not_ended_between_the_turns_of_its_other_agent(lab
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("attempt", range(20))
+@pytest.mark.parametrize("repeat", range(20))
 @pytest.mark.parametrize("sdk", [PY, TS_35, NEW_TS])
-def test_nor_is_it_in_twenty_tries(lab, sdk, attempt):
+def test_nor_is_it_in_twenty_tries(lab, sdk, repeat):
     a_stuck_agent_beside_one_that_takes_turns(lab, sdk)
 
 

@@ -26,6 +26,7 @@ SECRET_SERVER = {"docs": {"command": "true", "env": {"TOKEN": "a-secret-of-the-s
 
 
 @pytest.mark.parametrize("sdk", [PY, OLD_PY, TS_35, NEW_TS])
+@pytest.mark.full
 def test_beside_an_older_program_it_is_known_gone_and_resent_with_its_tools_in_its_folder(lab, sdk):
     lab.backend.default_play = "shell touch resent-here"
     lab.program("finish", sdk, "older", cwd=".", stay=True).hears("waited")

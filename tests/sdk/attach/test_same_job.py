@@ -46,6 +46,7 @@ def test_an_agent_in_plan_mode_is_resent_in_plan_mode(lab, sdk, fault):
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.full
 def test_after_a_crash_a_first_send_is_resent_on_its_own_model_and_not_its_agents(lab, sdk):
     sending = json.dumps({"model": {"id": "default", "params": [{"id": "fast", "value": "true"}]}})
     program = start(
@@ -271,6 +272,7 @@ def test_a_summary_that_a_crash_cut_short_is_not_resent_as_a_working_turn(
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
+@pytest.mark.full
 def test_an_unattached_turn_that_crashed_before_its_checkpoint_is_held_and_undone(lab, sdk):
     del lab.env["NODE_OPTIONS"]
     first = lab.program("finish", sdk)
