@@ -48,7 +48,7 @@ def _some(draw: DrawFn, make: Callable[[int], T], *chances: int) -> tuple[T, ...
 
 @strategies.composite
 def scenarios(draw: DrawFn) -> Scenario:
-    # Hypothesis never repeats the first choice of its simplest example, so that one decides nothing.
+    # Hypothesis makes a seed's first choice differ from the simplest, so it must decide nothing.
     draw(strategies.booleans())
     sdk = _one_of(draw, *SDKS, NEWEST_SDK, sdks.CURRENT)
     has_faults = _one_of(draw, False, *[True] * 6)

@@ -123,6 +123,15 @@ class History:
     def job(self, name: str) -> JobHistory | None:
         return next((each for each in self.jobs() if each.name == name), None)
 
+    def before(self, job: JobHistory) -> list[JobHistory]:
+        """The earlier jobs of its agent."""
+        own = [each for each in self.jobs() if each.agent == job.agent]
+        return own[: own.index(job)]
+
+    def was_dropped(self, job: str) -> bool:
+        """Whether that job's connection was, so that the SDK made another by itself."""
+        return any(drop.job == job for drop in self.of_kind("dropped connection"))
+
     def of_kind(self, *kinds: str) -> list[Mishap]:
         return [each for each in self.mishaps if each.kind in kinds]
 

@@ -22,8 +22,7 @@ def _awaited(history: History) -> Iterator[JobHistory]:
 
 def _is_healthy(each: Try, history: History) -> bool:
     """The simulator's budgets are shorter than the SDK's wait before it connects again."""
-    was_dropped = any(drop.job == each.job for drop in history.of_kind("dropped connection"))
-    return not each.fault and not was_dropped
+    return not each.fault and not history.was_dropped(each.job)
 
 
 def left_alone(history: History, _: History) -> Iterator[str]:
@@ -43,7 +42,8 @@ def one_ending(history: History, _: History) -> Iterator[str]:
         if job.ending is None:
             yield f"The wait for {job.name} never ended."
         elif (raised := job.first("raised")) and raised["at"] < history.killed_at:
-            yield f"A call for {job.name} raised: {raised['error']}"
+            if not _has_nothing_to_sum_up(job, raised["error"], history):
+                yield f"A call for {job.name} raised: {raised['error']}"
         elif job.job.reads == "all":
             messages = (line["seen"] for line in job.all("message"))
             statuses = [each["status"] for each in messages if each["type"] == "status"]
@@ -52,6 +52,12 @@ def one_ending(history: History, _: History) -> Iterator[str]:
                 yield f"Job {job.name} is {job.status}, and its stream says {statuses}."
     if not history.has_ended and all(job.ending for job in _awaited(history)):
         yield "Its jobs have ended, but the program has not."
+
+
+def _has_nothing_to_sum_up(job: JobHistory, error: str, history: History) -> bool:
+    """The SDK itself refuses a summary to an agent whose jobs have saved nothing."""
+    earlier = (each for each in history.before(job) if each.agent_id == job.agent_id)
+    return "no saved conversation" in error and all(each.status != "finished" for each in earlier)
 
 
 def _gaps(job: JobHistory) -> Iterator[tuple[Try, float, float]]:

@@ -36,13 +36,8 @@ def unnoticed(history: History, bare: History) -> Iterator[str]:
         yield f"The program sent {names}, and unattached {bare_names}."
     for job in history.jobs() if not history.of_kind(*KILLS) else ():
         twin = bare.job(job.name)
-        if twin and not any(_was_hit(each, history) for each in (*_before(job, history), job)):
+        if twin and not any(_was_hit(each, history) for each in (*history.before(job), job)):
             yield from _differences(job, twin)
-
-
-def _before(job: JobHistory, history: History) -> list[JobHistory]:
-    own = [each for each in history.jobs() if each.agent == job.agent]
-    return own[: own.index(job)]
 
 
 def _was_hit(job: JobHistory, history: History) -> bool:
@@ -79,7 +74,7 @@ def _comparable(value: Any) -> str:
 def same_settings(history: History, bare: History) -> Iterator[str]:
     """After a hit an agent's later jobs may differ from the oracle's, as on a new agent."""
     for job in history.jobs():
-        is_like_twin = not any(_was_hit(each, history) for each in _before(job, history))
+        is_like_twin = not any(_was_hit(each, history) for each in history.before(job))
         twin = bare.job(job.name) if is_like_twin else None
         for number, each in enumerate(job.tries, 1):
             wanted = (twin.tries if twin and twin.tries else job.tries)[0].settings
@@ -96,7 +91,8 @@ def _senders(job: JobHistory) -> set[str | None]:
 
 def same_request(history: History, _: History) -> Iterator[str]:
     for job in history.jobs():
-        steered = job.first("steered")
+        # When the SDK connects again by itself, it loses a steer that no checkpoint holds.
+        steered = None if history.was_dropped(job.name) else job.first("steered")
         told_at = steered["at"] if steered and steered["answer"] == "complete_delivered" else None
         for number, each in enumerate(job.tries, 1):
             name = f"Try {number} of {job.name}"
