@@ -33,16 +33,28 @@ def _one_of(draw: DrawFn, *choices: T) -> T:
 
 
 def _one_in(draw: DrawFn, odds: int) -> bool:
+    """Draw it even where it cannot apply: shrinking prefers whatever takes fewer draws."""
     return _one_of(draw, *[False] * (odds - 1), True)
+
+
+def _by_chance(draw: DrawFn, per_cent: int) -> bool:
+    return _one_of(draw, *(n >= 100 - per_cent for n in range(0, 100, 10)))
 
 
 def _some(draw: DrawFn, make: Callable[[int], T], *chances: int) -> tuple[T, ...]:
     """Makes one more with each of those chances, in per cent, until the first that fails."""
     made: list[T] = []
-    for chance in chances:
-        if chance < 100 and not _one_of(draw, *(n >= 100 - chance for n in range(0, 100, 10))):
-            break
+
+    @strategies.composite
+    def add_one(draw: DrawFn, chance: int) -> bool:
+        """A strategy of its own, so that shrinking can drop it whole."""
         made.append(make(len(made)))
+        return _by_chance(draw, chance)
+
+    next_chances = iter([*chances, 0])
+    has_more = _by_chance(draw, next(next_chances))
+    while has_more:
+        has_more = draw(add_one(next(next_chances)))
     return tuple(made)
 
 
@@ -57,11 +69,11 @@ def scenarios(draw: DrawFn) -> Scenario:
     return Scenario(
         agents=_some(draw, lambda n: _agent(draw, "abc"[n], setting), 100, 60, 30),
         sdk=sdk,
-        uses_asyncio=sdk == sdks.CURRENT and _one_in(draw, 2),
+        uses_asyncio=_one_in(draw, 2) and sdk == sdks.CURRENT,
         uses_http2=_one_in(draw, 2),
         policy=policy,
-        has_max_wait=policy == "resend" and _one_in(draw, 4),
-        has_early=policy == "resend" and _one_in(draw, 4),
+        has_max_wait=_one_in(draw, 4) and policy == "resend",
+        has_early=_one_in(draw, 4) and policy == "resend",
         first_fault=_one_of(draw, *[None] * 14, *kinds.BEFORE_A_RUN) if has_faults else None,
     )
 
@@ -89,7 +101,7 @@ def _agent(draw: DrawFn, name: str, setting: _Setting) -> Agent:
 
 def _job(draw: DrawFn, name: str, setting: _Setting, agent_has_tools: bool) -> Job:
     is_typescript = setting.sdk != sdks.CURRENT
-    has_own_tools = is_typescript and _one_in(draw, 4)
+    has_own_tools = _one_in(draw, 4) and is_typescript
     choices = [*kinds.STEPS, "save", "save", *_WORK, *kinds.SLOW_STEPS]
     if not (agent_has_tools or has_own_tools):
         choices = [each for each in choices if not each.endswith("tool")]
@@ -106,7 +118,7 @@ def _job(draw: DrawFn, name: str, setting: _Setting, agent_has_tools: bool) -> J
         callbacks=_one_of(draw, None, None, "quick", "quick", *["slow"] * is_typescript),
         reads=_one_of(draw, "all", "all", "part", "none"),
         lookup=_one_of(draw, None, None, "get", "list"),
-        steers=is_typescript and _one_in(draw, 4),
+        steers=_one_in(draw, 4) and is_typescript,
         gives_up=_giving_up(draw, steps) if _one_in(draw, 3) else None,
         retries=_one_in(draw, 4),
     )
