@@ -172,6 +172,16 @@ def test_a_daemon_status_and_doctor_say_so_too_and_never_advise_attaching(lab, h
 
 
 @pytest.mark.full
+def test_the_first_advice_for_a_run_with_no_output_knows_that_attaching_failed(lab):
+    watching = keyless_daemon(lab, action="report")
+
+    lab.watchdogd("attach", "--", *launched(lab, "a script that sets NODE_OPTIONS", "no-output"))
+
+    found = hears(watching, "found", "stuck_run")["finding"]
+    assert found["cause"] == "no_output" and "kept it from being attached" in found["advice"]
+
+
+@pytest.mark.full
 def test_a_program_that_nobody_attached_is_not_called_unprotected(lab):
     watching = keyless_daemon(lab, idle="4s", action="report")
     lab.hung()

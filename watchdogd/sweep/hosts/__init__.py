@@ -87,6 +87,7 @@ class Hosts:
 
 
 def _may_get_record(case: Case) -> bool:
+    """Never once the run can be found stuck, since the advice for that depends on the answer."""
     may_be_sending = case.run.trace.last_output_at is None
     within = _SEND_RETURNS_WITHIN if may_be_sending else _RECORD_COMES_WITHIN
-    return case.now < case.run.started_at + within
+    return case.now < case.run.started_at + min(within, case.settings.budgets.first_output)
