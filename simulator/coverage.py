@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from rich import box
+from rich.console import Group
 from rich.table import Table
 
 from fixtures import sdks
@@ -17,6 +18,8 @@ FAULTS = (
     *(*kinds.OF_WATCHDOGD, *kinds.BEFORE_A_RUN),
 )
 ENOUGH = 5
+_COLUMNS = 13
+"""Of one table, so that it fits a terminal."""
 
 Feature = Callable[[Scenario, JobHistory], object]
 
@@ -84,18 +87,25 @@ class Coverage:
             for fault in faults if history.mishaps else {NO_FAULT}:
                 self.meetings.update((feature, fault) for feature in features)
 
-    def holes(self) -> list[tuple[str, str]]:
-        pairs = ((feature, fault) for feature in FEATURES for fault in FAULTS)
-        return [pair for pair in pairs if can_meet(*pair) and self.meetings[pair] < ENOUGH]
+    def report(self) -> Group:
+        pairs = [(f, fault) for f in FEATURES for fault in FAULTS if can_meet(f, fault)]
+        holes = sum(self.meetings[pair] < ENOUGH for pair in pairs)
+        return Group(
+            "In how many jobs each feature met each fault. A dash means that they cannot meet.",
+            *(self._table(first) for first in range(0, len(FAULTS), _COLUMNS)),
+            f"{holes} of {len(pairs)} pairs met under {ENOUGH} times. "
+            "It takes about 2,000 scenarios to leave none.",
+        )
 
-    def table(self) -> Table:
-        key = ", ".join(f"{number} {fault}" for number, fault in enumerate(FAULTS))
+    def _table(self, first: int) -> Table:
+        faults = dict(enumerate(FAULTS[first : first + _COLUMNS], first))
+        key = ", ".join(f"{number} {fault}" for number, fault in faults.items())
         table = Table(box=box.SIMPLE_HEAD, caption=key, caption_justify="left", padding=0)
         table.add_column("Feature", no_wrap=True)
-        for number in range(len(FAULTS)):
+        for number in faults:
             table.add_column(str(number), justify="right")
         for feature in FEATURES:
-            table.add_row(feature, *(self._cell(feature, fault) for fault in FAULTS))
+            table.add_row(feature, *(self._cell(feature, fault) for fault in faults.values()))
         return table
 
     def _cell(self, feature: str, fault: str) -> str:

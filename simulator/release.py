@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 class Release:
     folder: Path = ROOT
     """It has the package `watchdogd`."""
+    commit: str | None = None
 
     @staticmethod
     def of_commit(commit: str, folder: Path) -> "Release":
@@ -23,12 +24,12 @@ class Release:
         command = ["git", "-C", str(ROOT), "archive", "--end-of-options", commit, "watchdogd"]
         archive = subprocess.run(command, capture_output=True)
         if archive.returncode:
-            raise ValueError(f"git says: {archive.stderr.decode().strip()}")
+            raise ValueError(f"git says {archive.stderr.decode().strip()!r}")
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
         if not Release(folder).attach_file.exists():
             raise ValueError("it has no attach file")
-        return Release(folder)
+        return Release(folder, commit)
 
     @property
     def attach_file(self) -> Path:

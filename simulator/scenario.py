@@ -15,7 +15,9 @@ SLOW_STEPS = ("slow tool", "slow shell", "slow write")
 """Each is silent for longer than a hang is given. A write is slow only if its agent has a hook."""
 
 HANGS = ("silence", "open call", "dead air", "endless turn")
+"""Silence has heartbeats, and dead air has none. An endless turn answers, but never closes."""
 ERRORS = ("transient", "once", "capacity", "unknown", "permanent", "broken agent")
+"""`once` is an error that gets only one resend, and `unknown` one that watchdogd cannot class."""
 OF_THE_SERVICE = (*HANGS, *ERRORS, "dropped connection", "outage")
 KILLS = ("kill program", "kill python", "kill bridge")
 STOPS = ("stop program", "stop bridge")

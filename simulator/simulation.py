@@ -25,7 +25,7 @@ class Simulation:
     """Many threads may use it at once."""
 
     def __init__(self, folder: Path, release: Release) -> None:
-        self._folder, self._release = folder, release
+        self._folder, self.release = folder, release
         self._oracle = Oracle(folder)
 
     def __enter__(self) -> "Simulation":
@@ -35,11 +35,11 @@ class Simulation:
         self._oracle.close()
 
     def run(self, scenario: Scenario) -> Verdict:
-        scenario = self._release.fitted(scenario)
+        scenario = self.release.fitted(scenario)
         folder = Path(tempfile.mkdtemp(prefix="lab-", dir=self._folder))
         with ThreadPoolExecutor(1) as beside:
             bare = beside.submit(self._oracle.run, scenario)
-            history = run_attached(scenario, self._release, folder)
+            history = run_attached(scenario, self.release, folder)
         if found := breaches(history, bare.result()):
             (folder / "history.txt").write_text(history.as_text())
             (folder / "history-unattached.txt").write_text(bare.result().as_text())

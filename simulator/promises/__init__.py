@@ -23,8 +23,10 @@ PROMISES: dict[Check, str] = {
     endings.finished: (
         "A job that hangs or fails is resent and finishes, unless an exception applies."
     ),
-    sameness.same_settings: "Every try has the job's own mode, model and tools.",
-    sameness.same_request: "Every try gets the job's prompt, directly or from a checkpoint.",
+    sameness.same_settings: "Every try has the job's own mode, model, tools and async context.",
+    sameness.same_request: (
+        "Every try gets the job's prompt and steers, directly or from a checkpoint."
+    ),
     once.no_overlap: "Two copies of one side effect never run at once.",
     once.no_repeat: "A side effect that is saved in a checkpoint is never repeated.",
     once.no_late_resend: (

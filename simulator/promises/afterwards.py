@@ -36,7 +36,7 @@ def _is_undone(job: JobHistory, history: History) -> bool | None:
 
 
 def no_process_is_left(history: History, _: History) -> Iterator[str]:
-    yield from (f"There is still {each}." for each in history.processes_left)
+    yield from (f"This is left behind: {each}." for each in history.processes_left)
 
 
 def no_key_on_disk(history: History, _: History) -> Iterator[str]:

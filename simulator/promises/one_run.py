@@ -48,7 +48,8 @@ def lookups_agree(history: History, _: History) -> Iterator[str]:
         for line in (*job.all("early_lookup"), *job.all("late_lookup")):
             assert job.ending
             found, own = (
-                [each.get(key) or None for key in _OUTCOME] for each in (line, job.ending)
+                {key: each[key] for key in _OUTCOME if each.get(key)} for each in (line, job.ending)
             )
             if found != own and line["at"] < history.killed_at:
-                yield f"The {line['event']} of {job.name} gives {found}, and its handle {own}."
+                when = "while it ran" if line["event"] == "early_lookup" else "after its end"
+                yield f"Job {job.name} gives {own}, but a lookup made {when} gives {found}."

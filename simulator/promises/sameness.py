@@ -82,7 +82,8 @@ def same_settings(history: History, bare: History) -> Iterator[str]:
                 had = each.settings[name]
                 yield f"Try {number} of {job.name} has the {name} {had}, and not {wanted[name]}."
         if twin and (stray := _senders(job) - _senders(twin) - {job.name}):
-            yield f"Tools or callbacks of {job.name} ran in the async context of {stray}."
+            whose = " and ".join(sorted(each or "no job" for each in stray))
+            yield f"Tools or callbacks of {job.name} ran in the async context of {whose}."
 
 
 def _senders(job: JobHistory) -> set[str | None]:
@@ -102,4 +103,4 @@ def same_request(history: History, _: History) -> Iterator[str]:
                 yield f"{name} repeats the request with {each.images} images."
             has_steer = STEER in each.prompt or f"{job.name} was told: {STEER}" in each.brought
             if told_at and told_at < min(each.began_at, history.killed_at) and not has_steer:
-                yield f"{name} does not know what the program had steered in."
+                yield f"{name} has lost the steer that the program sent."

@@ -1,15 +1,18 @@
 """The simulator: seeded scenarios keep every promise, and each of its checks can fail."""
 
 import copy
+import itertools
+import re
 import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
 from simulator import generate
 from simulator.attached import run_attached
 from simulator.bare import Oracle
-from simulator.coverage import FAULTS, FEATURES, NO_FAULT
+from simulator.coverage import FAULTS, FEATURES, NO_FAULT, Coverage, can_meet
 from simulator.history import JobHistory
 from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
 from simulator.release import Release
@@ -41,6 +44,11 @@ def test_seeded_scenarios_break_no_promise(lab, seed):
 
     assert simulation.popen.wait() == 0, str(simulation)
     assert simulation.status == 0 and "0 of 3 scenarios broke a promise" in simulation.out
+
+
+def skip_without(commit):
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", commit]).returncode:
+        pytest.skip("this checkout lacks the history")
 
 
 def line(history, event, job="a1"):
@@ -116,13 +124,45 @@ def test_each_check_passes_a_real_recovery_and_fails_one_that_is_spoilt(tmp_path
 @pytest.mark.full
 @pytest.mark.needs(NEW_TS)
 def test_a_saved_scenario_shows_a_fault_of_an_earlier_release(lab):
-    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE_2]).returncode:
-        pytest.skip("this checkout lacks the history")
+    skip_without(RELEASE_2)
     (file := lab.root / "saved.json").write_text(SCENARIO.to_json())
 
     simulation = simulate(lab, file, "--against", RELEASE_2)
 
     assert simulation.status == 1 and "Try 2 of a1 has the mode None" in simulation.out
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_the_printed_command_shows_a_broken_promise_again(lab):
+    skip_without(RELEASE_2)
+    seed = next(n for n in itertools.count() if only_looks_a_run_up(generate.scenario_of(n)))
+
+    found = simulate(lab, "--against", RELEASE_2, "--seed", seed, "--count", 1, "--shrink-for", 0)
+
+    assert found.status == 1, str(found)
+    file, *flags = re.findall("To see it again: scripts/simulate (.*)", found.out)[0].split()
+    again = simulate(lab, ROOT / file, *flags)
+    assert again.status == 1 and PROMISES[one_run.lookups_agree] in again.out
+
+
+def only_looks_a_run_up(scenario):
+    """The second release cannot wait on a lookup of a running job."""
+    jobs = [job for _, job in scenario.jobs()]
+    is_plain = not any(job.faults or job.gives_up for job in jobs) and not scenario.first_fault
+    looks_up = any(job.lookup == "get" and "slow shell" in job.steps for job in jobs)
+    return scenario.sdk == NEW_TS and is_plain and looks_up
+
+
+def test_the_tables_fit_a_terminal_of_80_columns():
+    coverage, terminal = Coverage(), Console(width=80, record=True)
+    coverage.meetings.update(dict.fromkeys(itertools.product(FEATURES, FAULTS), 999))
+
+    terminal.print(coverage.report())
+
+    assert terminal.export_text().count("999") == sum(
+        can_meet(*pair) for pair in itertools.product(FEATURES, FAULTS)
+    )
 
 
 def test_a_seed_names_one_scenario_which_survives_being_saved():
