@@ -18,7 +18,9 @@ from simulator.release import Release, daemon_flags
 from simulator.scenario import KILLS, Scenario
 from watchdogd.modes.attach import node_flag
 
-_SETTLES_WITHIN = 60.0
+_NEXT_STEP_WITHIN = 60.0
+"""After a crash, each cancel and resend starts a bridge, which is slow on a busy machine."""
+_SETTLES_WITHIN = 300.0
 
 
 def run_attached(scenario: Scenario, release: Release, folder: Path) -> History:
@@ -78,17 +80,19 @@ def _settle(
     journal = model.journal
     all_finished = len(journal.lines("ended", status="finished")) == len(journal.lines("sending"))
     quiet_for = 0.0 if all_finished else times.LONGEST_BACKOFF
-    give_up_at, busy_at = time.time() + _SETTLES_WITHIN, time.time()
+    began_at = busy_at = changed_at = time.time()
+    statuses: list[str] = []
     while True:
         left = [p for p in lab.processes() if p not in (*stand_ins, processes.daemon.process)]
         is_struck = any(each.ended_at == math.inf for each in processes.mishaps)
-        is_running = any(run["status"] == "RUNNING" for run in lab.runs())
-        has_work = is_running and model.scenario.policy != "report"
+        if (latest := [run["status"] for run in lab.runs()]) != statuses:
+            statuses, changed_at = latest, time.time()
+        has_work = "RUNNING" in statuses and model.scenario.policy != "report"
         if left or is_struck or has_work:
             busy_at = time.time()
         elif time.time() >= busy_at + quiet_for:
             return []
-        if time.time() > give_up_at:
+        if time.time() > min(changed_at + _NEXT_STEP_WITHIN, began_at + _SETTLES_WITHIN):
             return [*map(_described, left)] or ["a run that is still RUNNING"]
         time.sleep(0.3)
 

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -44,9 +45,15 @@ def explore(simulation: Simulation, seeds: range, at_once: int, shrink_for: floa
     began, coverage = time.monotonic(), Coverage()
     first_to_break: dict[str, tuple[int, Breach]] = {}
     broken = over_http2 = 0
-    pool = ThreadPoolExecutor(at_once)
+    pool, generating = ThreadPoolExecutor(at_once), threading.Lock()
+
+    def run(seed: int) -> Verdict:
+        with generating:
+            scenario = generate.scenario_of(seed)
+        return simulation.run(scenario)
+
     try:
-        running = {pool.submit(simulation.run, generate.scenario_of(seed)): seed for seed in seeds}
+        running = {pool.submit(run, seed): seed for seed in seeds}
         each_done = track(as_completed(running), "Simulating", len(seeds), console=console)
         for number, done in enumerate(each_done, 1):
             verdict, seed = done.result(), running.pop(done)

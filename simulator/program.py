@@ -1,4 +1,6 @@
-"""The Python program of a scenario, and the twin of program.mjs. Usage: program.py LIST [asyncio]
+"""The Python program of a scenario, and the twin of program.mjs.
+
+Usage: program.py LIST [asyncio] [no-keep-alive]
 
 Each line of LIST, a file or a named pipe, is a workspace that has a scenario.json. With `asyncio`
 it uses the SDK's async classes. Otherwise each of the SDK's blocking calls gets a thread.
@@ -18,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import cursor_sdk as sdk
+import httpx
 
 Json = dict[str, Any]
 
@@ -254,8 +257,17 @@ async def run_scenario(cwd: Path, client: Any) -> None:
     note(cwd, "done")
 
 
+def http_client() -> Any:
+    """A bridge that was stopped closes idle connections as it wakes, even one with a new call."""
+    if "no-keep-alive" not in sys.argv[2:]:
+        return None
+    kind = sdk.DefaultAsyncHttpxClient if USES_ASYNCIO else sdk.DefaultHttpxClient
+    return kind(limits=httpx.Limits(max_keepalive_connections=0))
+
+
 async def main() -> None:
-    client = await call((sdk.AsyncClient if USES_ASYNCIO else sdk.Client).launch_bridge)
+    launch = (sdk.AsyncClient if USES_ASYNCIO else sdk.Client).launch_bridge
+    client = await call(launch, http_client=http_client())
     with open(sys.argv[1]) as workspaces:
         async with asyncio.TaskGroup() as running:
             while line := await in_thread(workspaces.readline):

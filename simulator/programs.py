@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fixtures.lab import Child, Lab
 from simulator.model import KEY
-from simulator.scenario import Scenario
+from simulator.scenario import STOPS, Scenario
 
 _HERE = Path(__file__).parent
 
@@ -33,7 +33,8 @@ def new_workspace(lab: Lab, name: str, scenario: Scenario) -> Path:
 def start_program(lab: Lab, scenario: Scenario, workspaces: Path, **env: str) -> Child:
     """It runs the scenario of each workspace that the file or pipe `workspaces` names."""
     if scenario.is_python:
-        style = ["asyncio"] * scenario.uses_asyncio
+        is_stopped = any(each.kind in STOPS for _, job in scenario.jobs() for each in job.faults)
+        style = ["asyncio"] * scenario.uses_asyncio + ["no-keep-alive"] * is_stopped
         return lab.start(sys.executable, _HERE / "program.py", workspaces, *style, **env)
     *node, host, _, _, _ = lab.command("", scenario.sdk)
     return lab.start(
