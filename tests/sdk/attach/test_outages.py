@@ -1,12 +1,14 @@
 """A caller waits only for an outage that is real, and never for longer than `resend.max_wait`."""
 
 import json
+import time
 from itertools import pairwise
 
 import pytest
 
 from fixtures.backend import PROBE
 from fixtures.lab import RELEASED, until
+from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, FAILS, prompts, queue, told
 from tests.support import (
     PY,
@@ -257,15 +259,31 @@ def test_max_wait_gives_the_program_its_error(lab, sdk, cause):
 @pytest.mark.parametrize("sdk", EVERY_SDK)
 def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_gave_up(lab, sdk):
     lab.backend.default_play = "stuck-edit"
-    flags = ("resend.max_wait=10s", "resend.backoff=3s", "resend.attempts=9")
+    flags = ("resend.max_wait=18s", "resend.backoff=5s", "resend.attempts=9")
     keyless_daemon(lab, *(word for each in flags for word in ("--set", each)))
 
     program = queue(lab, sdk, ["Hang."])
 
     assert (program.hears("job"), program.hears("code")) == ("cancelled", "watchdogd_gave_up")
     assert told(program, "notice")[-1] == "watchdogd gave up: the wait would be too long."
-    # The waits are none, up to 6 s and at least 9 s, and only their sum is too long.
+    # The waits are none, 5 to 8 s and 13 to 18 s, and only their sum is too long.
     assert done(lab).count(("resend", "program")) == 2
+
+
+@pytest.mark.full
+def test_max_wait_counts_the_time_that_a_resend_takes_to_start(lab):
+    lab.backend.default_play = "error unauthenticated ECONNRESET"
+    program = lab.hung()
+    relay = Relay(lab, ("resend", "order"))
+    keyless_daemon(lab, "--set", "resend.max_wait=12s", "--set", "resend.backoff=3s")
+    program.until(relay.reached.is_set)
+
+    until(lambda: time.time() > ledger(lab)[0].started_at + 12)
+    relay.go_on.set()
+
+    assert program.hears("waited") == "error"
+    assert done(lab) == [("cancel", "program"), ("resend", "program")]
+    relay.close()
 
 
 @pytest.mark.full

@@ -184,12 +184,13 @@ class ActionLog:
         cancel = self.done(run_id, ActionName.CANCEL)
         return cancel is not None and cancel.is_early
 
-    def seconds_kept_before(self, run_id: str) -> float:
-        """For how long the earlier runs of its chain waited, between an ending and its resend."""
+    def seconds_kept_before(self, run_id: str, started_at: float) -> float:
+        """For how long the earlier runs of its chain waited, from an ending to the next run."""
         seconds = 0.0
         for resend in filter(None, map(self.resend_behind, self.chain(run_id))):
             cancel = self.done(resend.run_id, ActionName.CANCEL)
-            seconds += resend.started_at - (cancel.started_at if cancel else resend.due_at)
+            resent_at = min(resend.closed_at or started_at, started_at)
+            seconds += resent_at - (cancel.started_at if cancel else resend.due_at)
         return seconds
 
     def chain(self, run_id: str) -> list[str]:

@@ -56,7 +56,7 @@ def max_wait_ends_at(case: Case) -> float | None:
         return None
     cancel = case.log.done(run.run_id, ActionName.CANCEL)
     kept_since = cancel.started_at if cancel else run.ended_at
-    return kept_since + max_wait - case.log.seconds_kept_before(run.run_id)
+    return kept_since + max_wait - case.log.seconds_kept_before(run.run_id, run.started_at)
 
 
 def within_limits(holds: Iterable[Hold], finding: Finding, situation: Situation) -> Hold | None:
