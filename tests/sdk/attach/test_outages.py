@@ -272,17 +272,18 @@ def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_ga
 
 @pytest.mark.full
 def test_max_wait_counts_the_time_that_a_resend_takes_to_start(lab):
-    lab.backend.default_play = "error unauthenticated ECONNRESET"
+    lab.backend.default_play = FAILS
     program = lab.hung()
     relay = Relay(lab, ("resend", "order"))
-    keyless_daemon(lab, "--set", "resend.max_wait=12s", "--set", "resend.backoff=3s")
+    watching = keyless_daemon(lab, "--set", "resend.max_wait=12s")
     program.until(relay.reached.is_set)
 
     until(lambda: time.time() > ledger(lab)[0].started_at + 12)
     relay.go_on.set()
 
     assert program.hears("waited") == "error"
-    assert done(lab) == [("cancel", "program"), ("resend", "program")]
+    assert [action.name for action in ledger(lab)] == ["cancel", "resend"]
+    assert "resend.max_wait, 12s" in hears_action(watching, "resend", "max_wait")["reason"]
     relay.close()
 
 

@@ -62,18 +62,19 @@ def max_wait_ends_at(case: Case) -> float | None:
 def within_limits(holds: Iterable[Hold], finding: Finding, situation: Situation) -> Hold | None:
     """The first of the holds on a resend or its probe, with the deadline that a program is told.
 
-    It gives way to `max_wait` if any of them is known to last for longer than that.
+    It gives way to `max_wait` if that is used up, or a hold is known to last for longer.
     """
     case, holds = finding.case, list(holds)
-    if not holds or holds[0].lifts is Lifts.NOT_BY_ITSELF:
-        return next(iter(holds), None)
-    deadlines = [holds[0].deadline, too_old(finding, situation).at, max_wait_ends_at(case)]
-    if (ends_at := deadlines[-1]) is not None:
-        longest = max(holds, key=_lasts_until)
-        if max(case.now, _lasts_until(longest)) >= ends_at:
-            limit = span(case.settings.resend.max_wait or 0.0)
-            reason = f"Its program would wait for longer than resend.max_wait, {limit}."
-            return Hold(HoldCode.MAX_WAIT, f"{reason} {longest.reason}")
+    if holds and holds[0].lifts is Lifts.NOT_BY_ITSELF:
+        return holds[0]
+    ends_at, longest = max_wait_ends_at(case), max(holds, key=_lasts_until, default=None)
+    if ends_at is not None and max([case.now, *map(_lasts_until, holds)]) >= ends_at:
+        limit = span(case.settings.resend.max_wait or 0.0)
+        reason = f"Its program would wait for longer than resend.max_wait, {limit}."
+        return Hold(HoldCode.MAX_WAIT, f"{reason} {longest.reason}" if longest else reason)
+    if not holds:
+        return None
+    deadlines = [holds[0].deadline, too_old(finding, situation).at, ends_at]
     return holds[0]._replace(deadline=min(filter(None, deadlines)))
 
 
