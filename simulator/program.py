@@ -97,6 +97,7 @@ class Sending:
     run: Any = None
     has_ended: bool = False
     has_closed: bool = False
+    closing: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
 
     @property
     def where(self) -> Json:
@@ -148,7 +149,9 @@ class Sending:
             self.note("ended", **outcome(result))
             self.has_ended = True
             if looked_up:
-                await self.look_back(looked_up)
+                # A close that is under way would make the bridge forget a new lookup.
+                async with self.closing:
+                    await self.look_back(looked_up)
             return str(result.status)
         except sdk.CursorSDKError as error:
             self.note("raised", error=str(error))
@@ -200,7 +203,8 @@ class Sending:
         self.has_closed = not how.startswith("cancel")
         try:
             if self.has_closed:
-                await call(self.agent.close)
+                async with self.closing:
+                    await call(self.agent.close)
             elif how == "cancel by id":
                 await call(self.client.cancel_run, self.run.id, agent_id=self.agent.agent_id)
             elif how == "cancel a lookup":
