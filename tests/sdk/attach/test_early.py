@@ -59,9 +59,9 @@ def test_a_model_that_is_slow_at_every_try_costs_one_resend(lab, sdk):
 @pytest.mark.full
 def test_after_the_early_resend_a_job_has_its_usual_budget_and_every_attempt(lab):
     lab.backend.default_play = "stuck-edit"
-    watching = early_daemon(lab, "resend.attempts=1", "budgets.early=1s", idle="6s")
+    program = lab.hung()
 
-    program = lab.program("stuck-edit")
+    watching = early_daemon(lab, "resend.attempts=1", "budgets.early=1s", idle="8s")
 
     assert program.hears("waited") == "cancelled"
     assert done(lab) == [CANCEL, RESEND, CANCEL, RESEND, CANCEL]
