@@ -143,6 +143,23 @@ def test_a_job_that_was_stopped_along_with_run_is_not_said_to_be_running(lab):
     assert fates(lab) == (15, FIRST_TWO | {"job-3": "not_done"})
 
 
+BEGINS_A_JOB = """
+run = Agent.create(dataclasses.replace(options, name="job-1")).send("play: paused")
+tell(has_begun=True)
+run.wait()
+"""
+
+
+@pytest.mark.full
+def test_a_job_that_began_just_before_run_was_stopped_is_listed(lab):
+    running = supervised(lab, *command(lab, PY, python=BEGINS_A_JOB))
+    running.until(lambda: told(running, "has_begun"))
+
+    running.popen.terminate()
+
+    assert running.status == -15 and fates(lab) == (15, {"job-1": "not_done"})
+
+
 @pytest.mark.full
 def test_run_does_not_wait_for_ever_for_an_abandoned_run_that_it_may_not_act_on(lab):
     typed = lab.command("stuck-edit")

@@ -73,6 +73,8 @@ class Supervisor:
             if not was_stopping:
                 self._see_runs_through(lambda: signals.stopping)
             if signals.stopping:
+                # It may have begun a job since the last sweep, which its record must list.
+                self._sweeper.look(self._scope(), time.time())
                 # A Python program that dies of a signal does not end its bridge.
                 end(self._family.abandoned_bridges)
             else:
