@@ -1322,6 +1322,17 @@ function nameAndValue(pair) {
   return [pair.slice(0, at), pair.slice(at + 1)];
 }
 
+// attach/workarounds/late_failures.ts
+function surviveLateFailures() {
+  process.emit = new Proxy(process.emit, {
+    apply(real, self, given) {
+      const [event, reason] = given;
+      const isLate = event === "unhandledRejection" && (reason == null ? void 0 : reason.name) === "WriteIterableClosedError";
+      return isLate || Reflect.apply(real, self, given);
+    }
+  });
+}
+
 // attach/workarounds/reconnecting.ts
 var import_node_diagnostics_channel2 = require("node:diagnostics_channel");
 var TURN = /\.AgentService\/Run(SSE)?$/;
@@ -1360,7 +1371,8 @@ var WORKAROUNDS = [
   { apply: keepOutOfAgentsCommands },
   { apply: makeSharedRequestsAbortable },
   { apply: unrefShellTimers, needlessFrom: "1.2" },
-  { apply: watchStreams, needlessFrom: "1.5" }
+  { apply: watchStreams, needlessFrom: "1.5" },
+  { apply: surviveLateFailures, needlessFrom: "1.5.3" }
 ];
 function applyWorkarounds(version) {
   for (const { apply, needlessFrom } of WORKAROUNDS) {

@@ -2,6 +2,7 @@
 
 import { isAtLeast } from "../sdk/version";
 import { keepOutOfAgentsCommands } from "./agents_commands";
+import { surviveLateFailures } from "./late_failures";
 import { watchStreams } from "./reconnecting";
 import { makeSharedRequestsAbortable } from "./shared_requests";
 import { unrefShellTimers } from "./shell_timers";
@@ -11,6 +12,7 @@ const WORKAROUNDS = [
   { apply: makeSharedRequestsAbortable },
   { apply: unrefShellTimers, needlessFrom: "1.2" },
   { apply: watchStreams, needlessFrom: "1.5" },
+  { apply: surviveLateFailures, needlessFrom: "1.5.3" },
 ];
 
 /** An SDK whose version is unknown, as in a bundle, gets them all. */

@@ -271,3 +271,30 @@ def test_closing_the_agent_while_its_resend_starts_cancels_that_and_leaves_nothi
     assert program.hears("waited") == "error" and program.status == 0
     [resend] = until(lambda: [action for action in ledger(lab) if action.new_run_id])
     assert lab.row(resend.new_run_id)["status"] == "CANCELLED"
+
+
+CANCELS_DURING_A_HOOK = """
+const settingSources = ["project"];
+const agent = await Agent.create({ ...options, local: { ...local, settingSources } });
+const run = await agent.send("play: shell true");
+await waitFor("began");
+await run.cancel();
+await waitFor("ended");
+tell({ next: (await (await agent.send("play: silent 1")).wait()).status });
+Promise.reject(new Error("the program's own"));
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("sdk", TYPESCRIPT)
+def test_a_call_that_fails_after_its_cancel_does_not_end_the_program(lab, sdk):
+    # The SDK closes a cancelled call's stream at that call's next heartbeat, within three seconds.
+    hook = {"command": "trap '' TERM; touch began; sleep 5; echo {}; touch ended"}
+    (lab.root / ".cursor").mkdir()
+    hooks = {"version": 1, "hooks": {"beforeShellExecution": [hook]}}
+    (lab.root / ".cursor/hooks.json").write_text(json.dumps(hooks))
+
+    program = start(lab, sdk, typescript=CANCELS_DURING_A_HOOK)
+
+    assert program.hears("next") == "finished"
+    assert program.status == 1 and "the program's own" in program.err
