@@ -81,6 +81,10 @@ class Coverage:
         self.meetings: Counter[tuple[str, str]] = Counter()
 
     def add(self, history: History) -> None:
+        scenario = history.scenario
+        # Under a policy that does not try again, this fault ends the program before its first job.
+        if scenario.first_fault and not history.jobs():
+            self.meetings[f"policy {scenario.policy}", scenario.first_fault] += 1
         for job in history.jobs():
             faults = {each.kind for each in history.mishaps if each.job in (job.name, None)}
             features = [name for name, has in FEATURES.items() if has(history.scenario, job)]

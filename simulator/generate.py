@@ -17,6 +17,8 @@ from simulator.scenario import NEWEST_SDK, SDKS, Agent, Fault, GivingUp, Job, Sc
 T = TypeVar("T")
 
 _WORK = ("tool", "shell", "write")
+_ACTED_ON = {"cancel": kinds.HANGS, "resend": (*kinds.HANGS, "transient", "transient", "outage")}
+"""By policy: faults for which the daemon starts a worker."""
 
 
 class _Setting(NamedTuple):
@@ -63,8 +65,8 @@ def scenarios(draw: DrawFn) -> Scenario:
     # Hypothesis makes a seed's first choice differ from the simplest, so it must decide nothing.
     draw(strategies.booleans())
     sdk = _one_of(draw, *SDKS, NEWEST_SDK, sdks.CURRENT)
-    has_faults = _one_of(draw, False, *[True] * 6)
-    policy = _one_of(draw, *["resend"] * 4, "cancel", "report")
+    has_faults = _one_of(draw, False, *[True] * 9)
+    policy = _one_of(draw, *["resend"] * 3, "cancel", "report")
     setting = _Setting(sdk, policy, has_faults)
     return Scenario(
         agents=_some(draw, lambda n: _agent(draw, "abc"[n], setting), 100, 60, 30),
@@ -72,9 +74,9 @@ def scenarios(draw: DrawFn) -> Scenario:
         uses_asyncio=_one_in(draw, 2) and sdk == sdks.CURRENT,
         uses_http2=_one_in(draw, 2),
         policy=policy,
-        has_max_wait=_one_in(draw, 4) and policy == "resend",
-        has_early=_one_in(draw, 4) and policy == "resend",
-        first_fault=_one_of(draw, *[None] * 14, *kinds.BEFORE_A_RUN) if has_faults else None,
+        has_max_wait=_one_in(draw, 3) and policy == "resend",
+        has_early=_one_in(draw, 3) and policy == "resend",
+        first_fault=_one_of(draw, *[None] * 10, *kinds.BEFORE_A_RUN) if has_faults else None,
     )
 
 
@@ -82,9 +84,9 @@ def _agent(draw: DrawFn, name: str, setting: _Setting) -> Agent:
     has_tools = _one_in(draw, 2)
 
     def job(number: int) -> Job:
-        if number and setting.sdk == NEWEST_SDK and _one_in(draw, 2):
+        if number and setting.sdk == NEWEST_SDK and _by_chance(draw, 70):
             # Summaries are rare, so each gets more faults.
-            faults = _faults(draw, (), setting, 100, 60)
+            faults = _faults(draw, (), setting, 100, 70, 40)
             return Job(f"{name}{number + 1}", is_summary=True, faults=faults)
         return _job(draw, f"{name}{number + 1}", setting, has_tools)
 
@@ -101,7 +103,7 @@ def _agent(draw: DrawFn, name: str, setting: _Setting) -> Agent:
 
 def _job(draw: DrawFn, name: str, setting: _Setting, agent_has_tools: bool) -> Job:
     is_typescript = setting.sdk != sdks.CURRENT
-    has_own_tools = _one_in(draw, 4) and is_typescript
+    has_own_tools = _one_in(draw, 3) and is_typescript
     choices = [*kinds.STEPS, "save", "save", *_WORK, *kinds.SLOW_STEPS]
     if not (agent_has_tools or has_own_tools):
         choices = [each for each in choices if not each.endswith("tool")]
@@ -109,24 +111,24 @@ def _job(draw: DrawFn, name: str, setting: _Setting, agent_has_tools: bool) -> J
     return Job(
         name=name,
         steps=steps,
-        faults=_faults(draw, steps, setting, 70, 30),
+        faults=_faults(draw, steps, setting, 80, 40),
         options=_one_of(draw, "plain", "class", *["reused"] * is_typescript),
         mode=_one_of(draw, None, None, "plan", "agent"),
         model=_one_of(draw, None, None, "default"),
         has_image=_one_in(draw, 4),
         has_own_tools=has_own_tools,
-        callbacks=_one_of(draw, None, None, "quick", "quick", *["slow"] * is_typescript),
+        callbacks=_one_of(draw, None, None, "quick", "quick", *["slow"] * 2 * is_typescript),
         reads=_one_of(draw, "all", "all", "part", "none"),
         lookup=_one_of(draw, None, None, "get", "list"),
-        steers=_one_in(draw, 4) and is_typescript,
-        gives_up=_giving_up(draw, steps) if _one_in(draw, 3) else None,
+        steers=_one_in(draw, 3) and is_typescript,
+        gives_up=_giving_up(draw, steps) if _by_chance(draw, 40) else None,
         retries=_one_in(draw, 4),
     )
 
 
 def _giving_up(draw: DrawFn, steps: Sequence[str]) -> GivingUp:
     how = _one_of(draw, "cancel", "cancel by id", "cancel a lookup", "close", "leave")
-    if how != "leave" and _one_in(draw, 3):
+    if how != "leave" and _one_in(draw, 4):
         return GivingUp(how, step=_one_of(draw, *range(len(steps) + 1)))
     return GivingUp(how, deadline=_one_of(draw, 0.0, 0.2, 0.5, 1.0, 2.5, 4.2, 4.6, 6.0))
 
@@ -137,17 +139,20 @@ def _faults(
     """A fault of watchdogd matters most when it has work, so one of the service follows it."""
     if not setting.has_faults:
         return ()
-    choices = [*kinds.OF_THE_SERVICE, "silence", "transient", "kill program", "stop program"]
+    choices = [*kinds.OF_THE_SERVICE, "kill program", "stop program"]
     if setting.sdk == sdks.CURRENT:
-        choices += kinds.ONLY_IN_PYTHON * 2
+        choices += kinds.ONLY_IN_PYTHON * 3
 
     def faults_of_one_step(_: int) -> list[Fault]:
-        step, kind = _one_of(draw, *range(len(steps) + 1)), _one_of(draw, *choices)
+        step = _one_of(draw, *range(len(steps) + 1))
+        first = [_of_watchdogd(draw, step, setting)] if _one_in(draw, 3) else []
+        needs_action = any(fault.kind in kinds.OF_A_WORKER for fault in first)
+        kind = _one_of(draw, *(_ACTED_ON[setting.policy] if needs_action else choices))
         is_work = step < len(steps) and steps[step].endswith(_WORK)
         # The SDK itself runs a tool again if the connection drops while that is at work.
         can_be_during = is_work and kind not in (*kinds.HANGS, "dropped connection")
-        fault = Fault(kind, step, during=can_be_during and _one_of(draw, False, True, True))
-        return [_of_watchdogd(draw, step, setting), fault] if _one_in(draw, 3) else [fault]
+        during = can_be_during and _one_of(draw, False, True, True)
+        return [*first, Fault(kind, step, during)]
 
     return tuple(fault for group in _some(draw, faults_of_one_step, *chances) for fault in group)
 
@@ -156,7 +161,7 @@ def _of_watchdogd(draw: DrawFn, step: int, setting: _Setting) -> Fault:
     """Under the policy `report` it has no action to strike after, and no worker."""
     if setting.policy == "report":
         return Fault(_one_of(draw, *kinds.OF_THE_DAEMON), step)
-    kind = _one_of(draw, *kinds.OF_THE_DAEMON, *kinds.OF_A_WORKER * 2)
+    kind = _one_of(draw, *kinds.OF_THE_DAEMON, *kinds.OF_A_WORKER)
     # A worker that only gives an order is soon gone.
     delays = (0.0, 0.1, 0.2) if kind in kinds.OF_A_WORKER else (None, 0.0, 0.1, 0.3, 0.6)
     return Fault(kind, step, after_action=_one_of(draw, *delays))

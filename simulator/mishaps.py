@@ -70,17 +70,23 @@ class Processes:
                 time.sleep(1)
 
     def _strike_watchdogd(self, fault: Fault, job: str) -> None:
+        """A worker may have ended before its fault came. Then the next worker gets that."""
+        while not self._has_struck_watchdogd(fault, job) and not self._is_over.wait(0.03):
+            pass
+
+    def _has_struck_watchdogd(self, fault: Fault, job: str) -> bool:
         if fault.after_action is not None:
-            while not any(self._lab.state.glob("claims/*")):
-                if self._is_over.wait(0.03):
-                    return
-            time.sleep(fault.after_action or 0)
+            if not any(self._lab.state.glob("claims/*")):
+                return False
+            time.sleep(fault.after_action)
         with self._one_at_a_time["watchdogd"], suppress(psutil.NoSuchProcess):
             is_of_worker = fault.kind in OF_A_WORKER
             victims = self.daemon.process.children() if is_of_worker else [self.daemon.process]
             if victims and not self._is_over.is_set():
                 with self._noted(fault.kind, job):
                     self._befall(fault.kind, victims)
+                return True
+        return False
 
     def _befall(self, kind: str, victims: Sequence[psutil.Process]) -> None:
         if kind == "pause":
