@@ -48,15 +48,14 @@ def _some(draw: DrawFn, make: Callable[[int], T], *chances: int) -> tuple[T, ...
     made: list[T] = []
 
     @strategies.composite
-    def add_one(draw: DrawFn, chance: int) -> bool:
-        """A strategy of its own, so that shrinking can drop it whole."""
+    def add_the_rest(draw: DrawFn) -> None:
+        """Each is nested in the one before, so that shrinking can put a later one in its place."""
         made.append(make(len(made)))
-        return _by_chance(draw, chance)
+        if _by_chance(draw, [*chances, 0][len(made)]):
+            draw(add_the_rest())
 
-    next_chances = iter([*chances, 0])
-    has_more = _by_chance(draw, next(next_chances))
-    while has_more:
-        has_more = draw(add_one(next(next_chances)))
+    if _by_chance(draw, chances[0]):
+        draw(add_the_rest())
     return tuple(made)
 
 
