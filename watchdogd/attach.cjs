@@ -1500,6 +1500,11 @@ var Story = class {
   get latest() {
     return this.chapters[this.chapters.length - 1];
   }
+  /** Watchdogd has cancelled, delayed or resent the job. */
+  get wasActedOn() {
+    const { wasInterrupted, notices } = this.latest;
+    return wasInterrupted || notices.length > 0 || this.chapters.length > 1 || !!this.gaveUp;
+  }
   async ended() {
     if (this.status === "running") await new Promise((resolve) => this.waiting.push(resolve));
   }
@@ -1923,9 +1928,8 @@ var Job = class {
   giveUp(why, status = this.run.status) {
     const { story } = this;
     if (this.state === "ended") return;
-    if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
+    if (status === "cancelled" || story.wasActedOn) {
       story.gaveUp = gaveUpNotice(why);
-      this.windUpRun();
       if (status === "error") story.latest.tell(story.gaveUp);
     }
     this.end(status);
@@ -1935,6 +1939,7 @@ var Job = class {
     if (this.state === "ended") return;
     this.state = "ended";
     (_a = this.asking) == null ? void 0 : _a.abort();
+    if (status !== "finished" && this.story.wasActedOn) this.windUpRun();
     if (status === "finished") this.record.remove();
     else if (this.save()) this.record.keepUntilNextSend();
     void this.letGoOnceStored();
@@ -2203,7 +2208,8 @@ async function* aftermath(story, chapter, open, running) {
     yield* open.closed();
     yield { ...running, message: chapter.notices[told++] };
   }
-  if (chapter.sequel === "resent" || story.gaveUp) yield* open.closed();
+  const hasFinished = chapter.sequel === "none" && story.status === "finished";
+  if (story.wasActedOn && !hasFinished) yield* open.closed();
 }
 function asTheJobEnded(ending, story) {
   if (story.status !== "cancelled") return ending;

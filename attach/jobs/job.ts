@@ -225,9 +225,8 @@ export class Job {
   private giveUp(why: string, status = this.run.status): void {
     const { story } = this;
     if (this.state === "ended") return;
-    if (status === "cancelled" || this.runs.length > 1 || story.latest.notices.length) {
+    if (status === "cancelled" || story.wasActedOn) {
       story.gaveUp = gaveUpNotice(why);
-      this.windUpRun();
       // The ending of a failed run has the SDK's own message, so the notice comes before it.
       if (status === "error") story.latest.tell(story.gaveUp);
     }
@@ -238,6 +237,7 @@ export class Job {
     if (this.state === "ended") return;
     this.state = "ended";
     this.asking?.abort();
+    if (status !== "finished" && this.story.wasActedOn) this.windUpRun();
     // The record of a job that did not finish tells watchdogd why it must not resend it.
     if (status === "finished") this.record!.remove();
     else if (this.save()) this.record!.keepUntilNextSend();

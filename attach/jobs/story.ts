@@ -58,6 +58,12 @@ export class Story {
     return this.chapters[this.chapters.length - 1];
   }
 
+  /** Watchdogd has cancelled, delayed or resent the job. */
+  get wasActedOn(): boolean {
+    const { wasInterrupted, notices } = this.latest;
+    return wasInterrupted || notices.length > 0 || this.chapters.length > 1 || !!this.gaveUp;
+  }
+
   async ended(): Promise<void> {
     if (this.status === "running") await new Promise<void>((resolve) => this.waiting.push(resolve));
   }

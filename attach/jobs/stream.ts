@@ -67,7 +67,8 @@ async function* aftermath(
     yield* open.closed();
     yield { ...running, message: chapter.notices[told++] };
   }
-  if (chapter.sequel === "resent" || story.gaveUp) yield* open.closed();
+  const hasFinished = chapter.sequel === "none" && story.status === "finished";
+  if (story.wasActedOn && !hasFinished) yield* open.closed();
 }
 
 function asTheJobEnded(ending: StatusMessage, story: Story): StatusMessage {

@@ -134,7 +134,8 @@ def test_a_live_job_is_found_and_cancelled_by_its_id_after_many_other_failures(l
     assert start(lab, NEW_TS, typescript=body).hears("statuses") == ["running", "cancelled"]
 
 
-def watched_by_a_ui(lab, sdk, play):
+def watched_by_a_ui(lab, sdk, play, meanwhile=""):
+    """`meanwhile` is for TypeScript, and runs once the job is sent."""
     return start(
         lab,
         sdk,
@@ -156,8 +157,10 @@ def watched_by_a_ui(lab, sdk, play):
         function onDelta({{ update }}) {{
           if (update.type.startsWith("tool-call")) tell({{ delta: [update.callId, update.type] }});
         }}
-        const run = await (await Agent.create(options)).send("play: {play}", {{ onDelta }});
+        const agent = await Agent.create(options);
+        const run = await agent.send("play: {play}", {{ onDelta }});
         tell({{ run: run.id }});
+        {meanwhile}
         for await (const message of run.stream()) {{
           const text = message.message ?? "";
           if (message.type === "tool_call") tell({{ call: [message.call_id, message.status] }});
@@ -200,6 +203,21 @@ def test_a_hang_that_we_give_up_on_does_not_look_like_the_users_own_stop(lab, sd
 
     assert (status, code) == ("cancelled", "watchdogd_gave_up") and NOTICE.match(message)
     assert has_no_open_call(program) and notices(program) == [("CANCELLED", "gave up")]
+
+
+@pytest.mark.needs(NEW_TS)
+@pytest.mark.parametrize("gives_up", ["agent.close()", "run.cancel()"])
+def test_a_job_that_is_given_up_between_our_cancel_and_its_resend_has_no_open_call(lab, gives_up):
+    keyless_daemon(lab)
+    # The SDK asks its store for the resent run early in that send.
+    meanwhile = f"""
+    const {{ store }} = agent.platform, create = store.createFollowUpRun.bind(store);
+    store.createFollowUpRun = (...given) => ({gives_up}, create(...given));
+    """
+    program = watched_by_a_ui(lab, NEW_TS, "stuck-edit", meanwhile)
+
+    assert program.hears("result") == ["cancelled", None, None]
+    assert has_no_open_call(program) and notices(program) == []
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
