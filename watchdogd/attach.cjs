@@ -722,13 +722,20 @@ function argumentsOf(child, options) {
 var TICK = SECOND;
 var LATE_BY = 2 * SECOND;
 var lastTickAt = Date.now();
+var wokeAt = 0;
 function watchForLostTime() {
   lastTickAt = Date.now();
   setInterval(countLostTime, TICK).unref();
 }
 function countLostTime() {
   const [from, until] = [lastTickAt, lastTickAt = Date.now()];
-  if (until - from > TICK + LATE_BY) for (const job of liveJobs()) job.loseTime(from, until);
+  if (until - from <= TICK + LATE_BY) return;
+  wokeAt = until;
+  for (const job of liveJobs()) job.loseTime(from, until);
+}
+function hasJustWoken() {
+  countLostTime();
+  return Date.now() < wokeAt + TICK;
 }
 
 // attach/jobs/start.ts
@@ -1188,7 +1195,7 @@ var ORDERS = {
   async cancel({ run, pulses, hold, why }) {
     const job = awaitedJob(run) ?? startOf(run);
     if (!job) return NOT_AWAITED;
-    if (pulses !== null && pulses !== job.pulses) {
+    if (pulses !== null && (pulses !== job.pulses || hasJustWoken())) {
       return calledOff("The run woke up, so it was left alone.");
     }
     await job.interrupt(hold === true ? void 0 : String(why ?? "it cancelled the run"));
@@ -1825,7 +1832,7 @@ var Job = class {
   }
   /** Its silence so far is kept, and goes on from `until`. */
   loseTime(from, until) {
-    const activeAt = Math.max(this.activity.at, this.run.createdAt ?? 0);
+    const activeAt = this.activity.at;
     if (this.state === "running" && activeAt <= from + SECOND) {
       this.activity.at = Math.min(until, activeAt + until - from);
     }
@@ -1855,6 +1862,7 @@ var Job = class {
     this.runs.push(run);
     this.story.chapters.push(new Chapter(run.id));
     this.state = "running";
+    this.activity.at = Date.now();
     if (!this.save() && this.runs.length === 1) return false;
     register(this, run.id);
     const stopListening = run.onDidChangeStatus((status) => {

@@ -108,7 +108,7 @@ export class Job {
 
   /** Its silence so far is kept, and goes on from `until`. */
   loseTime(from: number, until: number): void {
-    const activeAt = Math.max(this.activity.at, this.run.createdAt ?? 0);
+    const activeAt = this.activity.at;
     if (this.state === "running" && activeAt <= from + SECOND) {
       this.activity.at = Math.min(until, activeAt + until - from);
     }
@@ -142,6 +142,8 @@ export class Job {
     this.runs.push(run);
     this.story.chapters.push(new Chapter(run.id));
     this.state = "running";
+    // The time that the send took is not the model's silence.
+    this.activity.at = Date.now();
     if (!this.save() && this.runs.length === 1) return false;
     register(this, run.id);
     // The program may keep the run for long, and that must not keep this job and its prompt.

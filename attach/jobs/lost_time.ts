@@ -8,6 +8,7 @@ const TICK = SECOND;
 const LATE_BY = 2 * SECOND;
 
 let lastTickAt = Date.now();
+let wokeAt = 0;
 
 export function watchForLostTime(): void {
   lastTickAt = Date.now();
@@ -17,5 +18,13 @@ export function watchForLostTime(): void {
 /** Call it before reporting any job's activity, since an order may come before the next tick. */
 export function countLostTime(): void {
   const [from, until] = [lastTickAt, (lastTickAt = Date.now())];
-  if (until - from > TICK + LATE_BY) for (const job of liveJobs()) job.loseTime(from, until);
+  if (until - from <= TICK + LATE_BY) return;
+  wokeAt = until;
+  for (const job of liveJobs()) job.loseTime(from, until);
+}
+
+/** If so, it may not yet have read what the model sent in the meantime. */
+export function hasJustWoken(): boolean {
+  countLostTime();
+  return Date.now() < wokeAt + TICK;
 }

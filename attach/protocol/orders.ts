@@ -2,7 +2,7 @@
 
 import type { Socket } from "node:net";
 import type { Job } from "../jobs/job";
-import { countLostTime } from "../jobs/lost_time";
+import { countLostTime, hasJustWoken } from "../jobs/lost_time";
 import { jobOf } from "../jobs/registry";
 import { startOf } from "../jobs/start";
 import { apiKeys, withoutKeys } from "../secrets";
@@ -30,7 +30,7 @@ const ORDERS: Record<string, (order: Json) => Promise<Json>> = {
   async cancel({ run, pulses, hold, why }) {
     const job = awaitedJob(run) ?? startOf(run);
     if (!job) return NOT_AWAITED;
-    if (pulses !== null && pulses !== job.pulses) {
+    if (pulses !== null && (pulses !== job.pulses || hasJustWoken())) {
       return calledOff("The run woke up, so it was left alone.");
     }
     await job.interrupt(hold === true ? undefined : String(why ?? "it cancelled the run"));

@@ -7,6 +7,7 @@ from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start
 from tests.sdk.attach.test_healthy_waits import BUILDS, waiting_for_approval
 from tests.support import (
+    NEW_TS,
     done,
     events,
     hears,
@@ -22,7 +23,6 @@ CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
 
 
 def early_daemon(lab, *settings, idle="20s", action="resend"):
-    """On a busy machine the SDK takes as long as `early` to start a run, so start that first."""
     settings = ("budgets.early=3s", f"budgets.first_output={idle}", *settings)
     flags = (word for each in settings for word in ("--set", each))
     return keyless_daemon(lab, *flags, idle=idle, action=action)
@@ -54,6 +54,30 @@ def test_a_model_that_is_slow_at_every_try_costs_one_resend(lab, sdk):
     program = lab.program("silent 8", sdk)
 
     assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_the_time_that_a_send_takes_to_return_is_not_silence(lab, play):
+    @play
+    def thinks_first(turn, _):
+        turn.idle(3)
+        turn.finish()
+
+    early_daemon(lab, "budgets.early=5s")
+    body = """
+    const agent = await Agent.create(options);
+    // As on a busy machine, the send is slow after the store has the run as RUNNING.
+    const { platform } = agent, append = platform.appendRunMessage.bind(platform);
+    platform.appendRunMessage = async (message) => {
+      await append(message);
+      if (message.status === "RUNNING") await sleep(6000);
+    };
+    tell({ waited: (await (await agent.send("play: thinks-first")).wait()).status });
+    """
+    program = start(lab, NEW_TS, typescript=body)
+
+    assert program.hears("waited") == "finished" and ledger(lab) == []
 
 
 @pytest.mark.full

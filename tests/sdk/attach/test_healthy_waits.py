@@ -6,6 +6,7 @@ import time
 import pytest
 
 from fixtures.lab import RELEASED, until
+from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, TYPESCRIPT, let_go_on, start, told
 from tests.support import (
     PY,
@@ -214,3 +215,23 @@ def test_a_scan_that_did_not_see_the_stop_is_told_of_it_by_the_program(lab, sdk)
     [run] = scan(lab, "--all").json["healthy"]
 
     assert run["silent_seconds"] < time.time() - continued_at + 8
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("sdk", EVERY_SDK)
+def test_a_cancel_that_was_on_its_way_while_the_program_was_stopped_is_called_off(lab, sdk):
+    program = lab.hung("paused", sdk)
+    relay, watching = Relay(lab, ("cancel", "order")), keyless_daemon(lab)
+    watching.until(relay.reached.is_set)
+    family, stopped_at = program.family(), time.time()
+    for process in family:
+        process.suspend()
+    relay.go_on.set()
+    until(lambda: time.time() > stopped_at + 4)
+
+    for process in family:
+        process.resume()
+
+    replies = until(lambda: [got for sent, got in relay.exchanges if sent["order"] == "cancel"])
+    assert replies[0]["outcome"] == "called_off"
+    relay.close()
