@@ -52,6 +52,8 @@ class Model:
         self.jobs = {job.name: job for _, job in scenario.jobs()}
         self.mishaps: list[Mishap] = []
         self.is_over = threading.Event()
+        self.python_is_killed = False
+        """Its bridge then goes on with the jobs, and nobody will steer or give up."""
         self._tries: dict[str, Try] = {}
         self._spent: set[tuple[str, int]] = set()
 
@@ -146,8 +148,7 @@ class Performance:
             self._wait_for("steered")
         if job.gives_up and job.gives_up.step == step:
             model.cue(job, "give_up")
-            self._wait_for("gave_up")
-            if job.gives_up.how.startswith("cancel"):
+            if self._wait_for("gave_up") and job.gives_up.how.startswith("cancel"):
                 self._wait(lambda _: False)
 
     def _meet_faults(self, step: int, during: bool) -> None:
@@ -155,6 +156,7 @@ class Performance:
         while model.strike and (fault := model.take_fault(self._job, step, during)):
             if fault.kind not in OF_THE_SERVICE:
                 model.strike(fault, self._job.name)
+                model.python_is_killed |= fault.kind == "kill python"
                 continue
             lasts = times.LONG_OUTAGE if model.scenario.has_max_wait else times.OUTAGE
             ends_at = time.time() + lasts * (fault.kind == "outage")
@@ -244,8 +246,11 @@ class Performance:
                 time.sleep(0.05)
             self._meet_faults(step, during=True)
 
-    def _wait_for(self, event: str) -> None:
-        self._wait(lambda _: self._model.journal.lines(event, job=self._job.name))
+    def _wait_for(self, event: str) -> bool:
+        """False if the program did not live to do it."""
+        model, job = self._model, self._job.name
+        self._wait(lambda _: model.journal.lines(event, job=job) or model.python_is_killed)
+        return bool(model.journal.lines(event, job=job))
 
     def _wait(self, wanted: Callable[[bytes], Any], has_heartbeats: bool = True) -> Any:
         """Asks `wanted` of each message from the SDK, and between them. It takes any steer."""

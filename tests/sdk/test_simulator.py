@@ -16,8 +16,8 @@ from simulator.coverage import FAULTS, FEATURES, NO_FAULT, Coverage, can_meet
 from simulator.history import JobHistory
 from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
 from simulator.release import Release
-from simulator.scenario import Agent, Fault, Job, Scenario
-from tests.support import NEW_TS, ROOT, TS_35
+from simulator.scenario import Agent, Fault, GivingUp, Job, Scenario
+from tests.support import NEW_TS, PY, ROOT, TS_35
 
 RELEASE_2 = "f22da1b"
 RESENT = Job(
@@ -44,6 +44,19 @@ def test_seeded_scenarios_break_no_promise(lab, seed):
 
     assert simulation.popen.wait() == 0, str(simulation)
     assert simulation.status == 0 and "0 of 3 scenarios broke a promise" in simulation.out
+
+
+@pytest.mark.full
+@pytest.mark.needs(PY)
+def test_the_model_does_not_wait_for_a_python_that_was_killed(lab):
+    cancels = Job("a1", ("slow shell",), gives_up=GivingUp("cancel", step=1))
+    kills = Job("b1", ("shell",), faults=(Fault("kill python", 1),))
+    scenario = Scenario((Agent("a", (cancels,)), Agent("b", (kills,))), PY, policy="report")
+    (file := lab.root / "scenario.json").write_text(scenario.to_json())
+
+    simulation = simulate(lab, file)
+
+    assert simulation.popen.wait() == 0, str(simulation)
 
 
 def skip_without(commit):
