@@ -22,6 +22,8 @@ from simulator.simulation import Simulation, Verdict
 SAVED_IN = ROOT / "build/scenarios"
 _LINE_EVERY = 100
 """Scenarios. A log has a line that often, since it cannot show the progress bar."""
+_STARTS_APART = 1.0
+"""Seconds. Programs that all start together take longer over a send than their budgets allow."""
 
 console = Console(highlight=False, width=None if sys.stdout.isatty() else 100)
 
@@ -50,6 +52,7 @@ def explore(simulation: Simulation, seeds: range, at_once: int, shrink_for: floa
     def run(seed: int) -> Verdict:
         with generating:
             scenario = generate.scenario_of(seed)
+            time.sleep(_STARTS_APART)
         return simulation.run(scenario)
 
     try:
