@@ -12,6 +12,7 @@ from watchdogd.core.facts.action_log import Action, ActionName, Outcome, Result
 from watchdogd.core.facts.model import STOPPED, Run, Status, Store
 from watchdogd.core.facts.owners import Owner
 from watchdogd.core.judging.rules.cancelled import LET_GO_WITHIN
+from watchdogd.owners.attached.records import Records
 from watchdogd.owners.holders import Owners
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def _cancel(client: "Client", before: dict[Job, str], job: Job) -> None:
         job.check_owner()
         with kept_open(job.action.store), deadline(timeout):
             handle = client.get_run(run.run_id, {"runtime": "local", "cwd": run.workspace})
+    if _is_newly_recorded(job):
+        raise CalledOff("The run's attached program has just taken it up.")
     before[job] = job.commit().fingerprint
     try:
         with deadline(timeout):
@@ -68,6 +71,15 @@ def _cancel(client: "Client", before: dict[Job, str], job: Job) -> None:
         # It raises when it races the run's own end, and it may raise after taking effect.
         if job.run().active:
             raise
+
+
+def _is_newly_recorded(job: Job) -> bool:
+    """A run that was judged just as its slow `send` returned was taken for one not attached."""
+    action = job.action
+    return any(
+        action.run_id in record.run_ids and action.started_at < record.saved_at <= time.time()
+        for record in Records(job.batch.assignment.state_dir).read()
+    )
 
 
 def _once_answered(fingerprint_before: str, answer_by: float, job: Job) -> Result:

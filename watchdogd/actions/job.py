@@ -19,7 +19,7 @@ from watchdogd.core.text import scrub, span
 from watchdogd.ledger import Ledger
 from watchdogd.owners import processes
 from watchdogd.owners.holders import Owners, RunKey
-from watchdogd.stores.fleet import source_at
+from watchdogd.stores.fleet import is_start, source_at
 from watchdogd.stores.source import Interest, of_history
 
 STOPPING = "watchdogd was stopping."
@@ -133,7 +133,8 @@ class Job:
         return self._source.read(time.time(), Interest(0.0, self.followed, only_followed=True))
 
     def store(self) -> Store:
-        if (store := self.read()).error:
+        # The record of a call goes when the call returns, and is then a store with no runs.
+        if (store := self.read()).error and not is_start(self.action.store):
             raise StoreError(f"the store cannot be read. {store.error}")
         return store
 

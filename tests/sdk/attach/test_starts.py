@@ -1,21 +1,27 @@
 """A `create`, `resume` or `send` is watched before it has a run."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from fixtures.lab import kill, until
+from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start, told
 from tests.support import (
+    NEW_TS,
     PY,
     TS_35,
+    GatedBridge,
+    daemon,
     done,
     events,
     hears,
     hears_action,
     keyless_daemon,
     ledger,
+    our_processes,
     records,
     says,
     sweeps,
@@ -140,6 +146,68 @@ def test_a_send_that_hangs_is_not_repeated_and_its_run_is_cancelled(lab, sdk):
     assert program.hears("waited") == "finished" and len(told(program, "send_raised")) == 1
     statuses = lab._select("SELECT status FROM runs ORDER BY turn_number")
     assert [row["status"] for row in statuses] == ["CANCELLED", "FINISHED"]
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_a_run_whose_record_comes_while_we_cancel_it_from_outside_is_left_to_its_program(lab):
+    # A sweep can fall between the record of a send and that of its run. This daemon, with a state
+    # folder of its own, sees neither until the test copies the second.
+    bridge, state = GatedBridge(lab), lab.root / "other-state"
+    flags = ("--action", "cancel", "--set", "budgets.first_output=1s", "--state-dir", state)
+    watching = daemon(lab, *flags, **bridge.env)
+    body = """
+    const agent = await Agent.create(options);
+    const { platform } = agent, append = platform.appendRunMessage.bind(platform);
+    platform.appendRunMessage = async (message) => {
+      await append(message);
+      if (message.status === "RUNNING") await waitFor("go");
+    };
+    const run = await agent.send("play: no-output");
+    tell({ run: run.id });
+    await run.wait();
+    """
+    program = start(lab, NEW_TS, typescript=body)
+    bridge.is_asked_for()
+    let_go_on(lab)
+    program.hears("run")
+    (state / "attached").mkdir(exist_ok=True)
+    for record in (lab.state / "attached").glob("*.json"):
+        shutil.copy(record, state / "attached")
+
+    bridge.open()
+
+    first = hears(watching, "acted", "stuck_run")["finding"]["actions"][0]
+    assert (first["via"], first["outcome"]) == ("bridge", "called_off")
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_the_cancel_of_a_send_that_returns_meanwhile_is_called_off_and_has_not_failed(lab):
+    lab.backend.default_play = "paused"
+    body = """
+    const agent = await Agent.create(options);
+    const { platform } = agent, append = platform.appendRunMessage.bind(platform);
+    platform.appendRunMessage = (message) => waitFor("go").then(() => append(message));
+    const run = await agent.send("Job.");
+    tell({ run: run.id });
+    await run.wait();
+    """
+    program = start(lab, NEW_TS, typescript=body)
+    until(lambda: any(record.get("call") == "send" for record in records(lab)))
+    # In case the worker is stopped only after it has given its order.
+    relay = Relay(lab, ("cancel", "order"))
+    keyless_daemon(lab, idle="10m")
+    worker = until(lambda: our_processes(lab))[0]
+    worker.suspend()
+    let_go_on(lab)
+    program.hears("run")
+
+    worker.resume()
+    relay.go_on.set()
+
+    assert done(lab) == [] and [action.outcome for action in ledger(lab)] == ["called_off"]
+    relay.close()
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
