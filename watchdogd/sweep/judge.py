@@ -34,7 +34,7 @@ class Judge:
         if scope.sees_programs:
             cases, about_processes = self._hosts.look(cases, snapshot, scope)
         findings = self._findings(cases, snapshot, scope)
-        moved = _moved_since_read(findings, snapshot)
+        moved = _moved_since_read(findings, snapshot) | self._hosts.runs_in_doubt
         findings = [finding for finding in findings if finding.case.run.run_id not in moved]
         if scope.request and scope.request.even_if_healthy:
             findings = _with_requested(findings, cases, scope.request)

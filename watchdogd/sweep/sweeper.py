@@ -19,6 +19,7 @@ from watchdogd.core.telling.lifecycle import Moment, Standing
 from watchdogd.core.telling.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.trouble import LedgerTrouble
+from watchdogd.owners.attached.records import mark_passed_on
 from watchdogd.sweep.act import Actor
 from watchdogd.sweep.answer import Answerer
 from watchdogd.sweep.decide import decide
@@ -94,6 +95,8 @@ class Sweeper:
 
         snapshot = self.reader.read(scope, self._standing, self.actor.own, trouble, now)
         judgement = self._judge.judge(snapshot, scope)
+        if scope.writes:
+            _remember_lost_bridges(judgement)
         if not trouble.error:
             with trouble.noted():
                 self.sightings.save()
@@ -168,3 +171,10 @@ class Sweeper:
         with suppress(LedgerError):
             self.ledger.prune(now - keep_for)
         tidy(self.ledger.state_dir, self.reader.stores, keep_for, now)
+
+
+def _remember_lost_bridges(judgement: Judgement) -> None:
+    """A later watchdogd must not resend either. For an active run, our cancel says so."""
+    for case in judgement.cases:
+        if case.has_lost_bridge and case.has_untold_ending and case.own_attachment:
+            mark_passed_on(case.own_attachment)

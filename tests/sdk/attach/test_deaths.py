@@ -19,11 +19,13 @@ from tests.support import (
     events,
     hears,
     hears_action,
+    is_held,
     keyless_daemon,
     ledger,
     records,
     says,
     scan,
+    stop,
     sweeps,
 )
 from watchdogd.system import system
@@ -208,6 +210,56 @@ def test_a_job_whose_bridge_has_just_died_is_not_resent_however_short_the_budget
     kill(program.family()[1:])
 
     assert hears_action(watching, "cancel", "done") and program.hears("lost")
+    assert [action.owes_resend for action in ledger(lab)] == [False]
+
+
+FAILS_AFTER_SOME_WORK = "paused error unauthenticated Authentication error"
+
+
+@pytest.mark.parametrize(("play", "tries"), [(FAILS_AFTER_SOME_WORK, 1), ("stuck-edit", 2)])
+def test_nor_is_a_job_that_was_waiting_for_its_resend_when_its_bridge_died(lab, play, tries):
+    # The resend after a first hang does not wait, so that job hangs twice.
+    lab.backend.default_play = play
+    lab.backend.woken.set()
+    watching = daemon(lab, *RESEND, "--idle", "2s", "--set", "resend.backoff=15s")
+    program = start(lab, PY, python=WAITS_AFTER_AN_ERROR.replace("paused", play))
+    hears_action(watching, "resend", "backoff")
+    is_held(lab)
+
+    kill(program.family()[1:])
+    assert hears(watching, "found", "lost_bridge") and program.hears("lost")
+    program.crash()
+    stop(watching)
+    scan(lab, *RESEND, *QUICK, "--set", "resend.backoff=0")
+
+    assert len(prompts(lab)) == tries and "still undone: 1" in report_text(lab)
+
+
+@pytest.mark.skipif(not system.HAS_START_TICKS, reason="only on Linux is the program recorded")
+def test_each_daemon_that_starts_while_the_program_lives_knows_that_it_lost_its_bridge(lab):
+    program = start(lab, PY, python=WAITS_AFTER_AN_ERROR)
+    program.hears("run")
+    kill(program.family()[1:])
+    first = daemon(lab)
+    sweeps(lab)
+    stop(first)
+
+    assert hears_action(daemon(lab, *RESEND), "cancel", "done")
+    assert [action.owes_resend for action in ledger(lab)] == [False]
+
+
+@pytest.mark.skipif(not system.HAS_START_TICKS, reason="only on Linux is the program recorded")
+def test_so_does_one_that_first_saw_the_bridge_as_it_was_dying(lab):
+    program = start(lab, PY, python=WAITS_AFTER_AN_ERROR)
+    program.hears("run")
+    launcher, bridge = program.family()[1:]
+    kill([launcher])
+    watching = daemon(lab, *RESEND)
+    sweeps(lab)
+
+    kill([bridge])
+
+    assert hears_action(watching, "cancel", "done")
     assert [action.owes_resend for action in ledger(lab)] == [False]
 
 

@@ -38,7 +38,7 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
         return False
     if case.run.may_yet_be_sent:
         return False
-    if finding.kind is Kind.STUCK_RUN and case.has_lost_bridge:
+    if case.has_lost_bridge:
         # Its program has had an error in place of the run's ending, and may do the job again.
         return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:

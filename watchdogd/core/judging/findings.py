@@ -5,9 +5,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Via
-from watchdogd.core.facts.attachment import Attachment, GivenUp, InFlight, Presence, WorkKind
+from watchdogd.core.facts.attachment import Attachment, GivenUp, InFlight, Presence, State, WorkKind
 from watchdogd.core.facts.gaps import Gap, seconds_lost
-from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import Evidence, Owner, Program, Sighting
 from watchdogd.core.facts.shells import Shells, unseen
 from watchdogd.core.judging.budgets import Budget, run_budget
@@ -117,6 +117,13 @@ class Case(NamedTuple):
     @property
     def given_up(self) -> GivenUp | None:
         return self.own_attachment.given_up if self.own_attachment else None
+
+    @property
+    def has_untold_ending(self) -> bool:
+        """The run failed or was cancelled, and by its record its program has not been told."""
+        record, run = self.own_attachment, self.run
+        has_stopped = run.is_latest and run.status in (Status.ERROR, Status.CANCELLED)
+        return has_stopped and record is not None and record.state is not State.PASSED_ON
 
     @property
     def checkpoint_at(self) -> float | None:

@@ -17,7 +17,7 @@ class Judgement(NamedTuple):
     outage: Outage | None
     failed_in_outages: frozenset[str] = frozenset()
     moved: frozenset[str] = frozenset()
-    """The runs that looked stuck, but changed while we looked. The next sweep will know how."""
+    """The runs that changed while we looked, or whose bridge has just died. A later sweep tells."""
     is_unsettled: bool = False
     """Some process has just ended, and it is too soon to tell what it has left."""
 

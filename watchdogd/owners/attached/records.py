@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from watchdogd.config.settings import Settings
@@ -52,6 +53,16 @@ def fleet_of(settings: Settings, *, with_starts: bool = True) -> Fleet:
         if (with_starts if record.is_start else settings.finds_attached_stores)
     )
     return fleet
+
+
+def mark_passed_on(record: Attachment) -> None:
+    """For a bridge that has died, and so cannot record that its program has had an ending."""
+    path, new = Path(record.file), Path(f"{record.file}.{os.getpid()}.new")
+    with suppress(OSError):
+        fields = json.loads(path.read_bytes()) | {"state": State.PASSED_ON}
+        new.touch(0o600)
+        new.write_text(json.dumps(fields))
+        new.replace(path)
 
 
 def _load(path: str) -> Attachment | None:

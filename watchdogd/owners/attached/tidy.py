@@ -45,7 +45,7 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
             if not is_of_use:
                 _remove(record.file)
     for host in hosts_in(state_dir):
-        if not host.process and not host.servers and _has_ended(host):
+        if not (host.process or host.python or host.servers) and _has_ended(host):
             _remove(host.file)
     with suppress(OSError):
         _remove_leftovers(programs.records.folder, now)

@@ -26,6 +26,11 @@ class Hosts:
         self._attaching, self._bridges = Attaching(), LostBridges()
         self.settling = Settling()
 
+    @property
+    def runs_in_doubt(self) -> set[str]:
+        """They are not judged until we know whether they may be resent."""
+        return self._bridges.runs_in_doubt
+
     def needs_owner(self, case: Case, scope: Scope) -> bool:
         """One look at the owner of a run that has no record."""
         has_no_record = not case.own_attachment and not _may_get_record(case)
@@ -77,9 +82,6 @@ class Hosts:
         failed = run_id in self._attaching.failed_runs or (
             scope.attaches and not case.own_attachment
         )
-        if run_id in self._bridges.runs_in_doubt:
-            # It is not judged until we know whether it may be resent.
-            case = case._replace(run=case.run._replace(unstored_activity_at=case.now))
         lost = run_id in self._bridges.lost_runs
         return (
             case._replace(failed_to_attach=failed, has_lost_bridge=lost) if failed or lost else case

@@ -44,7 +44,8 @@ class LostBridges:
                 self.note(host.process, host.cwd)
             elif host.python and host.ticks:
                 dead_bridge = Process(host.pid, host.ticks, host.saved_at)
-                self._programs.setdefault(dead_bridge, _Python(host.python, host.cwd))
+                # A look at a bridge that is dying finds no program, so the file knows better.
+                self._programs[dead_bridge] = _Python(host.python, host.cwd)
         for bridge in look.scope.bridges:
             self.note(bridge, processes.working_directory(bridge.pid) or "/")
         # Under `run`, how a program has ended is known only after it has.
@@ -66,8 +67,7 @@ class LostBridges:
         own = [case for case in look.cases if _was_driven_by(bridge, case, look)]
         if any(case.log.on(case.run.run_id, ActionName.TERMINATE) for case in own):
             return False
-        running = (case for case in own if case.run.status is Status.RUNNING)
-        left = {case.run.run_id for case in running if not case.given_up}
+        left = {case.run.run_id for case in own if _was_awaited(case)}
         if processes.still(python.process):
             has_left_file = any(h.pid == bridge.pid and not h.has_exited for h in look.hosts)
             seems_so = bool(left) or has_left_file or look.settling.was_seen(bridge)
@@ -79,6 +79,11 @@ class LostBridges:
             has_died = is_of_note and look.scope.has_exited_by_itself
         self.lost_runs |= left if has_died else set()
         return has_died
+
+
+def _was_awaited(case: Case) -> bool:
+    """Its program had had no ending for it, and had not given it up."""
+    return not case.given_up and (case.run.status is Status.RUNNING or case.has_untold_ending)
 
 
 def _was_driven_by(dead_bridge: Process, case: Case, look: Look) -> bool:
