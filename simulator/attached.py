@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -44,6 +45,11 @@ def run_attached(scenario: Scenario, release: Release, folder: Path) -> History:
         history.processes_left = left
         history.undone = _undone(lab)
         history.last_statuses = {run["agent_id"]: run["status"] for run in lab.runs()}
+        history.failures = [
+            (run["agent_id"], datetime.fromisoformat(run["updated_at"]).timestamp())
+            for run in lab.runs()
+            if run["status"] == "ERROR"
+        ]
         history.files_with_key = list(_files_with_key(lab, processes))
         return history
 

@@ -101,6 +101,8 @@ class History:
     """As `report` lists it."""
     last_statuses: dict[str, str] = field(default_factory=dict)
     """By agent: that of its latest run, in the SDK's store."""
+    failures: list[tuple[str, float]] = field(default_factory=list)
+    """Of each run that failed: its agent, and when the SDK stored that ending."""
     processes_left: list[str] = field(default_factory=list)
     files_with_key: list[str] = field(default_factory=list)
 

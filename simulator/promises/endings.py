@@ -106,11 +106,7 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
         return False
     assert job.ending
     start, end = last.stopped_at or last.began_at, job.ending["at"]
-    # The SDK ends a failed run only once its callback has returned.
-    fails_by = start + times.SLOW_WORK * (job.job.callbacks == "slow")
-    # An error goes straight to the program if no watchdogd is listening just then.
-    is_unheard = not last.has_hung and history.seconds_of(("kill daemon",), start - 1, end)
-    if (is_unheard and end < fails_by + 2) or _daemon_was_away(history, start, end):
+    if _failed_unheard(job, history, start, end) or _daemon_was_away(history, start, end):
         return False
     if history.scenario.has_max_wait and _would_pass_max_wait(job, history):
         return False
@@ -119,6 +115,16 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
     is_still_down = any(each.ended_at > end for each in history.of_kind("outage"))
     can_probe = not last.has_output and not history.seconds_of(("pause", *OF_A_WORKER), start, end)
     return last.fault == "outage" and is_still_down and can_probe
+
+
+def _failed_unheard(job: JobHistory, history: History, start: float, end: float) -> bool:
+    """An error goes straight to the program if no watchdogd is listening just then.
+
+    The SDK may end a run seconds after the service's error, as when a shell is at work.
+    """
+    own = (at for agent, at in history.failures if agent == job.agent_id and start - 1 < at <= end)
+    failed_at = max(own, default=-math.inf)
+    return end < failed_at + 2 and history.seconds_of(("kill daemon",), failed_at - 1, end) > 0
 
 
 def _daemon_was_away(history: History, start: float, end: float) -> bool:
