@@ -112,7 +112,7 @@ def _had_a_way(job: JobHistory, history: History) -> bool:
         return False
     if resends < (1 if last.fault == "once" else times.ATTEMPTS):
         return True
-    is_still_down = any(each.ended_at > end for each in history.of_kind("outage"))
+    is_still_down = any(each.began_at < end < each.ended_at for each in history.of_kind("outage"))
     can_probe = not last.has_output and not history.seconds_of(("pause", *OF_A_WORKER), start, end)
     return last.fault == "outage" and is_still_down and can_probe
 
