@@ -2189,7 +2189,9 @@ async function* streamOf(story, from, runAt) {
       if (index > from) message = { ...message, run_id };
       if (message.type !== "status") {
         open.note(message);
-      } else if (stopsShort(message, chapter) && !hasStopped) {
+      } else if (hasStopped) {
+        continue;
+      } else if (stopsShort(message, chapter)) {
         hasStopped = true;
         yield* aftermath(story, chapter, open, running);
         if (chapter.sequel === "resent") break;

@@ -30,7 +30,10 @@ export async function* streamOf(
       if (index > from) message = { ...message, run_id };
       if (message.type !== "status") {
         open.note(message);
-      } else if (stopsShort(message, chapter) && !hasStopped) {
+      } else if (hasStopped) {
+        // The SDK adds a second ending if a failed run is cancelled while a callback is at work.
+        continue;
+      } else if (stopsShort(message, chapter)) {
         hasStopped = true;
         yield* aftermath(story, chapter, open, running);
         if (chapter.sequel === "resent") break;

@@ -5,11 +5,13 @@ from datetime import datetime
 
 import pytest
 
+from fixtures import plays
 from fixtures.lab import until
-from tests.sdk.attach.scripts import EVERY_SDK, FAILS, TYPESCRIPT, start, told
+from tests.sdk.attach.scripts import EVERY_SDK, FAILS, TYPESCRIPT, let_go_on, start, told
 from tests.support import (
     NEW_TS,
     PY,
+    TS_35,
     hears_action,
     is_held,
     keyless_daemon,
@@ -256,3 +258,35 @@ def test_a_daemon_that_is_killed_during_a_cancel_and_starts_again_still_resends(
     second.process.resume()
 
     assert program.hears("waited") == "finished"
+
+
+CANCELS_DURING_A_CALLBACK = """
+const agent = await Agent.create(options);
+const run = await agent.send("play: speaks-and-fails", {
+  onStep: () => waitFor("return"),
+});
+const reading = read(run);
+tell({ run: run.id });
+await waitFor("go");
+await run.cancel();
+tell({ cancelled: true });
+tell({ statuses: (await reading).filter((m) => m.type === "status").map((m) => m.status) });
+"""
+
+
+@pytest.mark.needs(TS_35)
+def test_a_failed_run_that_is_cancelled_during_a_callback_has_one_ending(lab, play):
+    @play
+    def speaks_and_fails(turn, _):
+        turn.say("One moment.")
+        plays.detailed_error(turn, "invoice")
+
+    program = start(lab, TS_35, typescript=CANCELS_DURING_A_CALLBACK)
+    program.hears("run")
+    until(lambda: lab._select("""SELECT 1 FROM run_events WHERE payload_json LIKE '%"ERROR"%'"""))
+
+    let_go_on(lab)
+    program.hears("cancelled")
+    let_go_on(lab, "return")
+
+    assert program.hears("statuses") == ["RUNNING", "CANCELLED"]
