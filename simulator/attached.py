@@ -44,10 +44,11 @@ def run_attached(scenario: Scenario, release: Release, folder: Path) -> History:
         history.complaints = list(_complaints(processes, history))
         history.processes_left = left
         history.undone = _undone(lab)
-        history.last_statuses = {run["agent_id"]: run["status"] for run in lab.runs()}
+        runs = lab.runs()
+        history.last_statuses = {run["agent_id"]: run["status"] for run in runs}
         history.failures = [
             (run["agent_id"], datetime.fromisoformat(run["updated_at"]).timestamp())
-            for run in lab.runs()
+            for run in runs
             if run["status"] == "ERROR"
         ]
         history.files_with_key = list(_files_with_key(lab, processes))

@@ -288,6 +288,20 @@ def test_max_wait_counts_the_time_that_a_resend_takes_to_start(lab):
 
 
 @pytest.mark.full
+def test_max_wait_is_used_up_even_for_a_sweep_that_began_before_the_try_failed(lab, watch):
+    lab.backend.default_play = FAILS
+    program = lab.hung()
+    relay = Relay(lab, ("probe", "order"))
+    keyless_daemon(lab)
+    program.until(relay.reached.is_set)
+
+    holds = watch("resend.max_wait=0.01s", action="resend").holds(ledger(lab)[0].started_at)
+
+    assert holds == [("probe", "max_wait"), ("resend", "max_wait")]
+    relay.close()
+
+
+@pytest.mark.full
 def test_a_try_that_took_longer_than_max_wait_is_not_repeated_before_a_probe(lab):
     lab.backend.outage = "protocol-error"
     keyless_daemon(

@@ -68,7 +68,9 @@ def within_limits(holds: Iterable[Hold], finding: Finding, situation: Situation)
     if holds and holds[0].lifts is Lifts.NOT_BY_ITSELF:
         return holds[0]
     ends_at, longest = max_wait_ends_at(case), max(holds, key=_lasts_until, default=None)
-    if ends_at is not None and max([case.now, *map(_lasts_until, holds)]) >= ends_at:
+    # The run may have ended since this sweep read the clock.
+    now = max(case.now, case.run.ended_at or 0.0)
+    if ends_at is not None and max([now, *map(_lasts_until, holds)]) >= ends_at:
         limit = span(case.settings.resend.max_wait or 0.0)
         reason = f"Its program would wait for longer than resend.max_wait, {limit}."
         return Hold(HoldCode.MAX_WAIT, f"{reason} {longest.reason}" if longest else reason)
