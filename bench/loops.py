@@ -17,8 +17,9 @@ from bench.measure import DAY, Figure
 from fixtures.builder import StoreBuilder, step
 from fixtures.lab import Json, Lab
 
-_SECONDS_A_STEP = 5.0
-"""Where the file gives no times."""
+_BEGAN = 1.7e9
+_SECONDS_A_STEP, _QUICK_CALL = 5.0, 0.5
+"""Where calls are taken as quick, or the file gives no times."""
 
 
 def _load(path: Path) -> list[Json]:
@@ -43,46 +44,58 @@ def _as_the_sdk_stores_it(number: int, taken: Json) -> list[dict[str, Any]]:
     return step(number, tool, {"content": text}, pattern=json.dumps(args, sort_keys=True))
 
 
-def _store(path: Path, runs: list[Json], began: float) -> Path:
+def _store(path: Path, runs: list[Json], *, is_quick: bool) -> Path:
+    """The runs give one time for each step, so a call lasts from the step before to that time."""
     store = StoreBuilder(path)
     with store.batch():
         for index, run in enumerate(runs):
-            store.start(run_id := f"run-{index}", at := began)
+            store.start(run_id := f"run-{index}", at := _BEGAN)
             for number, taken in enumerate(run["steps"]):
                 opened, closed = _as_the_sdk_stores_it(number, taken)
-                store.add(run_id, at, opened)
-                seconds = taken.get("seconds")
-                at = at + _SECONDS_A_STEP if seconds is None else max(at, began + seconds)
+                if is_quick or (seconds := taken.get("seconds")) is None:
+                    opened_at, at = at + _SECONDS_A_STEP - _QUICK_CALL, at + _SECONDS_A_STEP
+                else:
+                    opened_at, at = at, max(at, _BEGAN + seconds)
+                store.add(run_id, opened_at, opened)
                 store.add(run_id, at, closed)
             store.end(run_id, at)
     return path
 
 
-def labelled_runs(lab: Lab, path: Path) -> Iterator[Figure]:
+def _caught(lab: Lab, runs: list[Json], label: str, *, is_quick: bool) -> Json:
     """`watchdogd tune` replays them, through the real store reader and rule."""
-    runs = _load(path)
-    totals, caught = Counter(run["label"] for run in runs), {}
-    for label in ("loop", "healthy"):
-        own = [run for run in runs if run["label"] == label]
-        store = _store(lab.root / label / "index.db", own, 1.7e9)
-        tuning = lab.watchdogd("tune", "--json", "--store", store, "--set", "budgets.loop=1s")
-        if tuning.status != 0 or tuning.json["finished_runs"] != len(own):
-            raise RuntimeError(str(tuning))
-        caught[label] = tuning.json["loops"]
+    own = [run for run in runs if run["label"] == label]
+    store = _store(lab.root / f"{label}-{is_quick}" / "index.db", own, is_quick=is_quick)
+    tuning = lab.watchdogd("tune", "--json", "--store", store, "--set", "budgets.loop=1s")
+    if tuning.status != 0 or tuning.json["finished_runs"] != len(own):
+        raise RuntimeError(str(tuning))
+    return dict(tuning.json["loops"])
 
-    loops, healthy = caught["loop"], caught["healthy"]
+
+def labelled_runs(lab: Lab, path: Path) -> Iterator[Figure]:
+    runs = _load(path)
+    totals = Counter(run["label"] for run in runs)
+    caught = {
+        (label, is_quick): _caught(lab, runs, label, is_quick=is_quick)
+        for label in ("loop", "healthy")
+        for is_quick in (True, False)
+    }
+
     print(f"| Rule | Loops caught, of {totals['loop']} | Healthy runs, of {totals['healthy']} |")
     print("|---|---|---|")
-    print(f"| watchdogd: the finding | {loops['flagged']} | {healthy['flagged']} |")
-    print(f"| watchdogd: a cancel | {loops['cancelled']} | {healthy['cancelled']} |")
+    for is_quick, times in ((True, ""), (False, ", with the runs' own times")):
+        loops, healthy = caught["loop", is_quick], caught["healthy", is_quick]
+        print(f"| watchdogd: the finding{times} | {loops['flagged']} | {healthy['flagged']} |")
+        print(f"| watchdogd: a cancel{times} | {loops['cancelled']} | {healthy['cancelled']} |")
     for name, rule in other_rules.RULES.items():
         fired = Counter(run["label"] for run in runs if rule(run["steps"]))
         print(f"| {name} | {fired['loop']} | {fired['healthy']} |")
 
     def share(label: str, what: str) -> float:
-        return float(100 * caught[label][what] / max(totals[label], 1))
+        return float(100 * caught[label, True][what] / max(totals[label], 1))
 
-    yield Figure("% of loops with the finding", share("loop", "flagged"), at_least=81.3)
-    yield Figure("% of healthy runs with it", share("healthy", "flagged"), at_most=0.35)
-    yield Figure("% of loops cancelled", share("loop", "cancelled"), at_least=69.7)
-    yield Figure("healthy runs cancelled", healthy["cancelled"], at_most=0)
+    yield Figure("% of loops with the finding", share("loop", "flagged"), at_least=88.3)
+    yield Figure("% of healthy runs with it", share("healthy", "flagged"), at_most=0.52)
+    yield Figure("% of loops cancelled", share("loop", "cancelled"), at_least=73.2)
+    cancelled = sum(caught["healthy", is_quick]["cancelled"] for is_quick in (True, False))
+    yield Figure("healthy runs cancelled", cancelled, at_most=0)

@@ -2,11 +2,12 @@
 
 import json
 import re
+import zlib
 from pathlib import Path
 
 import pytest
 
-from fixtures.builder import payload
+from fixtures.builder import payload, step
 from tests.support import RESEND, holder, scan, soon
 from watchdogd.core.text import iso
 from watchdogd.owners import processes
@@ -15,14 +16,33 @@ CASES = sorted(Path(__file__).with_name("cases").glob("*.json"))
 
 
 def spelt_out(entry):
-    """One event, or a round that is repeated."""
+    """One event, a round that is repeated, or commands that were really run."""
     if isinstance(entry, list):
         return [entry]
+    if "ran" in entry:
+        return as_run(entry["ran"])
     return [
-        [ago - into, json.loads(json.dumps(message).replace("{n}", str(number)))]
+        [ago - into, in_round(message, number)]
         for number, ago in enumerate(range(entry["from"], entry["to"] - 1, -entry["every"]))
         for into, message in entry["repeat"]
     ]
+
+
+def in_round(message, number):
+    spelt = json.dumps(message).replace("{n}", str(number))
+    spelt = spelt.replace("{nn}", f"{number // 60:02}:{number % 60:02}")
+    return json.loads(spelt.replace("{id}", f"{zlib.crc32(str(number).encode()):08x}"))
+
+
+def as_run(commands):
+    """Each takes as long as it did, and the model four seconds. The last has just ended."""
+    events, ago = [], 0
+    for number, value in reversed(list(enumerate(commands))):
+        opened, closed = step(number, "shell", value, command=value["command"], timeout=90_000)
+        took = value["executionTime"] / 1000
+        events[:0] = [[ago + took, opened], [ago, closed]]
+        ago += took + 4
+    return events
 
 
 def build(store, run_id, run, now, owner):
@@ -50,6 +70,7 @@ def result(finding, expected):
     derived = {
         "problem": finding["level"] == "problem",
         "would_resend": ("resend", "dry_run") in holds,
+        "would_cancel": ("cancel", "dry_run") in holds,
         "says": expected["says"] if expected.get("says", "\0") in words else words,
         "summary": expected["summary"] if expected.get("summary", "\0") in summary else summary,
     }

@@ -1,18 +1,22 @@
 """The loop rule and the ceilings, on made-up runs of both kinds."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.builder import call, payload, step, text
-from tests.support import HOUR, MINUTE, ago, holder, intend, scan, shell_holder, soon
+from tests.support import HOUR, MINUTE, ago, holder, intend, says, scan, shell_holder, soon
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.core.facts.repetition import REMEMBERED_STEPS
 from watchdogd.core.facts.trace import Trace
+from watchdogd.core.judging.rules.loops import is_same_loop
 from watchdogd.ledger import Ledger
 from watchdogd.stores import payloads
+from watchdogd.stores.source import Interest
+from watchdogd.stores.sqlite import SqliteSource
 
 CANCEL = "policy.looping=cancel"
 HEAD, FOOT = "Licence header. " * 40, "Footer. " * 60
@@ -31,8 +35,21 @@ def edit(n, diff):
     return step(n, "edit", {"diffString": diff}, path="app.py")
 
 
-def mcp(n, tool, answer):
-    return step(n, "mcp", {"content": [{"text": {"text": answer}}]}, toolName=tool, args={"id": 1})
+def mcp(n, tool, answer, **more):
+    value = {"content": [{"text": {"text": answer}}], **more}
+    return step(n, "mcp", value, toolName=tool, args={"id": 1})
+
+
+def plan(n):
+    return step(n, "updateTodos", {"totalCount": n}, todos=[{"content": f"Try {n}"}])
+
+
+def in_turn(*kinds):
+    return lambda n: kinds[n % len(kinds)](n)
+
+
+def failing(n):
+    return shell(n, "pytest", "FAILED test_a", 1)
 
 
 HEALTHY = {
@@ -42,15 +59,46 @@ HEALTHY = {
     "results that are cut short": lambda n: [e | {"truncated": {"result": True}} for e in read(n)],
     "stepping a debugger": lambda n: mcp(n, "step_over", f"Paused at app.js:{10 + n % 80}:12"),
     "stepping a debugger in a shell": lambda n: shell(n, "echo n >dbg", f"> app.py({n})main()"),
-    "retrying a flaky download": lambda n: shell(n, "curl -C - -O $URL", f"{n * 81} left", 18),
-    "retrying a download with a pause": lambda n: shell(n, "sleep 5; curl -O $URL", "reset", 56),
     "edit and test with changing failures": lambda n: (
         shell(n, "pytest", f"{HEAD}FAILED test_{n}, in 1.{n}s", 1) if n % 2 else edit(n, "+retry")
     ),
     "taking jobs from a queue": lambda n: shell(n, "./next-job", f"Done with {20260000 + n:x}"),
     "batches with a counter in the middle": lambda n: shell(n, "./migrate", f"{HEAD}{n:04}{FOOT}"),
-    "a poll that sleeps": lambda n: shell(n, "sleep 8 && gh pr checks", "pending"),
-    "a poll that waits in a tool": lambda n: mcp(n, "wait_for_deploy", "pending"),
+    "a position that reads like a time": lambda n: shell(
+        n, "tail log", f"at=00:{n // 60:02}:{n % 60:02}"
+    ),
+    "a tool that may do new work": lambda n: mcp(n, "process_next", "ok"),
+    "that tool, and planning": in_turn(lambda n: mcp(n, "process_next", "ok"), plan),
+    "clicking through a form": lambda n: step(n, "computerUse", {"actionCount": 1}),
+    "results that the store lacks": in_turn(lambda n: mcp(n, "next_page", ""), read),
+    "reads that came as blobs": lambda n: read(n, ""),
+    "new edits, and fewer errors": in_turn(
+        lambda n: edit(n, f"+line {n}"), lambda n: shell(n, "tsc", f"Found {500 - n} errors.", 2)
+    ),
+    "new edits, and a test that passes": in_turn(
+        lambda n: edit(n, f"+line {n}"), lambda n: shell(n, "pytest", "1 passed")
+    ),
+    "planning alone": plan,
+}
+SUSPECTED = {
+    "a download that fails, with less left": lambda n: shell(
+        n, "curl -C -", f"{9999 - n} left", 18
+    ),
+    "a failure at a later time": lambda n: shell(
+        n, "ffmpeg", f"time=01:{n // 60:02}:{n % 60:02}", 1
+    ),
+    "a failure at a later second": lambda n: shell(n, "./resume", f"stopped at {n + 9}s", 1),
+    "a count in the middle of a failure": lambda n: shell(n, "make", f"{HEAD}{n:04}{FOOT}", 2),
+    "a name in the middle of a success": lambda n: shell(
+        n, "./next", f"{HEAD}{chr(97 + n % 26)}{chr(97 + n // 26)}{FOOT}"
+    ),
+    "a request id": lambda n: mcp(n, "deploy", f"403 (req_{n * 7919:06}c)", isError=True),
+    "a guessed name": lambda n: shell(
+        n, f"cat {'a' * (n + 1)}", f"{'a' * (n + 1)}: No such file", 1
+    ),
+    "a command with no output": lambda n: shell(n, "./next-job", ""),
+    "planning in between": in_turn(failing, plan),
+    "new edits, and the same failure": in_turn(failing, lambda n: edit(n, f"+line {n}")),
 }
 LOOPS = {
     "the same read": read,
@@ -64,7 +112,11 @@ LOOPS = {
         shell(n, "sleep 9; pytest", "FAILED", 1) if n % 2 else edit(n, "+fix" if n % 4 else "-fix")
     ),
     "three calls in any order": lambda n: read(n, "abc"[n * n // 3 % 3]),
-    "the same failing tool": lambda n: mcp(n, "deploy", "No such service"),
+    "the same failing tool": lambda n: mcp(n, "deploy", "No such service", isError=True),
+    "a quick call that is named like a wait": lambda n: shell(n, "cat timeout.py", "sleep(1)"),
+    "an edit that changes nothing": lambda n: step(
+        n, "edit", {"linesAdded": 0, "linesRemoved": 0}, path="app.py"
+    ),
 }
 
 
@@ -111,10 +163,48 @@ def test_a_loop_is_found_after_its_budget_and_cancelled_after_another(store, wat
     assert holds[:6] == [[]] * 6 and holds[7:12] == [held] * 5 and holds[13:] == [passed] * 11
 
 
+@pytest.mark.parametrize("steps", SUSPECTED.values(), ids=SUSPECTED)
+def test_a_suspected_loop_may_be_nudged_and_is_never_cancelled(store, watch, noon, steps):
+    now = play(store, steps, noon, count=600, every=20)
+    assert watch(CANCEL).holds(now) == [("nudge", "not_attached")]
+
+
+def test_a_cancel_is_called_off_if_the_loop_has_become_only_suspected(store, noon):
+    def is_same(now):
+        [run] = SqliteSource(str(store.path)).read(now, Interest(HOUR)).runs
+        return [is_same_loop(run, noon + 0.5, must_be_sure=sure) for sure in (True, False)]
+
+    now = play(store, lambda n: shell(n, "make", "killed 1", 2), noon)
+    assert is_same(now) == [True, True]
+    now = play(store, lambda n: shell(n, "make", "killed 2", 2), now + 9, count=1, first=200)
+    assert is_same(now) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("steps", "count", "doing", "why"),
+    [
+        (failing, 10, "repeating: shell pytest", "This is sure: .* It has 3m30s of budgets.loop"),
+        (failing, 40, "looping: shell pytest", "This is sure: the calls and their results are"),
+        (SUSPECTED["planning in between"], 40, "may be looping: shell pytest", "only suspected"),
+        (HEALTHY["a tool that may do new work"], 40, "repeating: mcp process_next", "has 1h: its"),
+    ],
+)
+def test_status_and_explain_say_what_a_run_repeats(lab, store, steps, count, doing, why):
+    holder(lab, store)
+    play(store, steps, soon() - 10 * count + 10, count)
+
+    [line] = says(lab, "status", "--json", statuses=(1,)).json["runs"]
+    cycle, page = says(lab, "explain", "1", "--json").json["cycle"], says(lab, "explain", "1")
+
+    assert line["doing"].startswith(doing) and line["doing"].endswith(cycle["steps"][0])
+    assert re.search(why, cycle["reason"]) and cycle["sure"] == ("suspected" not in why)
+    assert f"Cycle {cycle['steps'][0]} {cycle['reason']}" in " ".join(page.out.split())
+
+
 def test_its_reason_shows_the_cycle_without_secrets_and_explain_marks_it(lab, store):
     holder(lab, store)
     steps = LOOPS["edit and undo with the same failure"]
-    leaky = lambda n: shell(n, "TOKEN=hunter2hunter2 pytest", "", 1) if n % 2 else steps(n)  # noqa: E731
+    leaky = lambda n: shell(n, "TOKEN=hunter2hunter2 pytest", "F", 1) if n % 2 else steps(n)  # noqa: E731
     play(store, leaky, soon() - 1200 + 30)
 
     [finding] = scan(lab).json["findings"]
@@ -145,13 +235,12 @@ def test_a_loop_resolves_as_recovered_with_anything_new_even_a_call_that_is_stil
 def test_a_few_slow_rounds_are_found_but_not_cancelled_and_one_long_replay_is_no_loop(
     store, watch, noon
 ):
-    failing = lambda n: shell(n, "make", "error", 2)  # noqa: E731
-    now = play(store, failing, noon, count=7, every=5 * MINUTE, takes=299)
+    now = play(store, LOOPS["an edit that changes nothing"], noon, count=6, every=5 * MINUTE)
     play(store, lambda n: read(n, f"file {n % 20}"), now - 390, count=39, run_id="run-2")
 
     [finding] = watch(CANCEL).at(now)
 
-    assert finding["run_id"] == "run-1" and "needs 8 steps" in finding["actions"][1]["reason"]
+    assert finding["run_id"] == "run-1" and "needs 6 steps" in finding["actions"][1]["reason"]
 
 
 def test_a_loop_that_has_stopped_repeating_is_not_cancelled(store, watch, noon):
@@ -160,7 +249,9 @@ def test_a_loop_that_has_stopped_repeating_is_not_cancelled(store, watch, noon):
     assert watch(CANCEL).holds(now + MINUTE)[1] == ("cancel", "loop_unproven")
 
 
-@pytest.mark.parametrize("poll", ["blocks", "is awaited", "watches a shell", "watches a subagent"])
+@pytest.mark.parametrize(
+    "poll", ["blocks", "sleeps", "is awaited", "watches a shell", "watches a subagent"]
+)
 def test_a_poll_has_slow_call(lab, store, watch, poll):
     _, noon = shell_holder(lab, store)
     first = {
@@ -168,7 +259,9 @@ def test_a_poll_has_slow_call(lab, store, watch, poll):
         "watches a subagent": step(999, "task", {"isBackground": True}, description="Audit"),
     }.get(poll, [])
     store.start("run-1", noon, *first)
-    every, takes = {"blocks": (30, 28), "is awaited": (30, 0.5)}.get(poll, (10, 0.5))
+    every, takes = {"blocks": (30, 28), "sleeps": (10, 3), "is awaited": (30, 0.5)}.get(
+        poll, (10, 0.5)
+    )
     steps, watching = lambda n: shell(n, "tail build.log", "compiling"), watch()
 
     now = play(store, steps, noon, int(HOUR / every), every, first=1, takes=takes)
@@ -224,7 +317,7 @@ def test_reading_bit_by_bit_equals_reading_afresh_and_the_state_is_bounded(conte
         trace = trace.extended(events[start : start + page])
 
     assert trace == Trace().extended(events) and trace.calls == len(contents)
-    assert max(len(trace.repetition.recent), len(trace.repetition.cycle)) <= REMEMBERED_STEPS
+    assert all(max(len(each.recent), len(each.cycle)) <= REMEMBERED_STEPS for each in trace.repeats)
 
 
 def fresh(n):

@@ -1,5 +1,7 @@
 """Real programs that loop."""
 
+import sys
+
 import pytest
 
 from tests.support import NEW_TS, PY, TS, daemon, done, hears, hears_action, ledger, sweeps
@@ -7,6 +9,24 @@ from tests.support import NEW_TS, PY, TS, daemon, done, hears, hears_action, led
 pytestmark = pytest.mark.full
 
 NUDGE, CANCEL = ("nudge", "program"), ("cancel", "program")
+PAGER = """
+import json, sys
+for number, line in enumerate(sys.stdin):
+    asked = json.loads(line)
+    results = {
+        "initialize": {
+            "protocolVersion": "2025-03-26",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "pager", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "next_page", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": f"A row of page {number}." * 2500}]},
+    }
+    if "id" in asked:
+        result = results.get(asked["method"], {})
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+"""
+"""An MCP server whose pages are too large for the SDK to store."""
 
 
 def watching_loops(lab, policy, *more):
@@ -39,6 +59,25 @@ def test_a_deaf_loop_is_nudged_and_then_cancelled_and_not_resent(lab, sdk):
     assert done(lab) == [NUDGE, CANCEL] and len(lab.turns(program.agent_id)) == 1
     nudge, cancel = ledger(lab)
     assert cancel.started_at >= nudge.closed_at + 2
+
+
+@pytest.mark.parametrize(("sdk", "play"), [(PY, "recites"), (NEW_TS, "recites thinking")])
+def test_a_model_that_repeats_one_sentence_is_nudged_and_then_cancelled(lab, sdk, play):
+    lab.attach()
+    watching_loops(lab, "cancel")
+    program = lab.program(play, sdk)
+
+    assert program.hears("waited") == "cancelled" and done(lab) == [NUDGE, CANCEL]
+
+
+def test_a_run_that_pages_through_large_results_is_left_alone(lab):
+    lab.attach()
+    watching_loops(lab, "cancel")
+    program = lab.program(
+        "pages pager", mcp={"pager": {"command": sys.executable, "args": ["-c", PAGER]}}
+    )
+
+    assert (program.hears("waited"), ledger(lab)) == ("finished", [])
 
 
 @pytest.mark.needs(TS)

@@ -11,7 +11,7 @@ from watchdogd.actions import results
 from watchdogd.actions.order import Assignment, Order
 from watchdogd.core.deciding.briefing import briefed, calls_since
 from watchdogd.core.errors import StoreError
-from watchdogd.core.facts.action_log import Outcome, Result
+from watchdogd.core.facts.action_log import ActionName, Outcome, Result
 from watchdogd.core.facts.model import Run, Store
 from watchdogd.core.facts.owners import Evidence, Owner
 from watchdogd.core.judging.rules.loops import is_same_loop
@@ -130,7 +130,10 @@ class Job:
 
     def read(self) -> Store:
         self._source.expire()
-        return self._source.read(time.time(), Interest(0.0, self.followed, only_followed=True))
+        interest = Interest(0.0, self.followed, only_followed=True)
+        if self.order.loop_since is not None:
+            interest = interest._replace(text_after=self.order.settings.budgets.loop)
+        return self._source.read(time.time(), interest)
 
     def store(self) -> Store:
         # The record of a call goes when the call returns, and is then a store with no runs.
@@ -151,7 +154,8 @@ class Job:
         if self.order.fingerprint not in (None, run.fingerprint):
             now = "woke up" if run.active else f"changed, and is now {run.status}"
             raise CalledOff(f"The run {now}, so it was left alone.")
-        if self.order.loop_since is not None and not is_same_loop(run, self.order.loop_since):
+        since, must_be_sure = self.order.loop_since, self.action.name is not ActionName.NUDGE
+        if since is not None and not is_same_loop(run, since, must_be_sure=must_be_sure):
             raise CalledOff("The run has done something new, so it was left alone.")
         return run
 

@@ -182,7 +182,7 @@ class Resend:
 
 @dataclass(frozen=True)
 class Nudge:
-    """What a looping run's model is told. The calls that it repeats are quoted after this."""
+    """What a looping run's model is told. What it repeats is quoted after this."""
 
     prompt: str = key(
         "You are repeating the same steps and getting the same results. Change your approach, or "

@@ -81,6 +81,11 @@ def summary(name: str, args: Mapping[str, object]) -> str:
     return well_formed(bounded(" ".join(filter(None, parts)), LONGEST_TEXT))
 
 
+def program(name: str, summary: str) -> str:
+    """The command that a shell runs, or the tool of an MCP call, without its arguments."""
+    return summary.partition(" ")[0] if name in ("shell", "mcp") else ""
+
+
 def _as_text(value: object) -> str:
     match value:
         case str():

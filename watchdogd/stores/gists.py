@@ -1,41 +1,115 @@
-"""Telling whether two calls had the same result, apart from what changes by itself."""
+"""Telling whether two calls and their results are the same, or only alike."""
 
-import json
 import re
+from collections.abc import Callable
 from typing import Any
 
-# Colours, times of day, and durations and speeds such as `1.2s` and `30 MB/s`.
-_CHANGES_BY_ITSELF = (
-    r"\x1b\[[0-9;?]*[A-Za-z]"
-    r"|(?<![:.\d])\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)"
-    r"|(?<![\d.])\d+(?:\.\d+)? ?(?:[mµn]?s|secs?|seconds|[A-Za-z]+/s|s/[a-z]+)\b"
-)
+from watchdogd.core import tools
+from watchdogd.core.facts.repetition import Gist
+
+_COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
+_AMOUNT = r"(?<![\d.])(\d{1,9}(?:\.\d+)?) ?"
+_SPEED = _AMOUNT + r"(?:[A-Za-z]+/s|s/[a-z]+)\b"
+_DURATION = _AMOUNT + r"([mµn]?s|secs?|seconds)\b"
+_TIME = r"(?<![:.\d])\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)"
+_AFTER_A_DATE = r"(?<=[-/]\d\d[ T])|(?<=/\d{4} )|(?<=\d [A-Z][a-z][a-z] )"
+_START_OF_A_LOG_LINE = r"^\[?(?!00)(?=\d\d:\d\d:)"
+_OF_A_PROGRESS_BAR = rf"(?<=\[){_TIME}<[\d:?]+"
+# A time elsewhere may be a position, as in `out_time=00:01:02`.
+_TIME_STAMP = rf"(?m)(?:{_START_OF_A_LOG_LINE}|{_AFTER_A_DATE}){_TIME}|{_OF_A_PROGRESS_BAR}"
+# A word with a digit in it, unless it is a numbered name such as `test_12`.
+_NUMBER_OR_ID = r"(?<![\w-])(?![A-Za-z]+_\d{1,3}(?![\w-]))[\w-]*?\d[\w-]*"
+_TEMPORARY_NAME = r"\btmp[\w.-]*(?:/[\w.-]+)?"
+_WORD = r"\w+"
 _EACH_END = 200
 _LONGEST_MASKED = 1 << 16
+_NO_EVIDENCE = Gist(None, None)
 
 
-def gist(tool: str, summary: str, result: dict[str, Any]) -> int:
-    """A number that is the same for steps that are alike, within this process."""
-    value = result.get("value")
-    if tool == "shell" and isinstance(value, dict):
-        status, streams = value.get("exitCode"), (value.get("stdout"), value.get("stderr"))
-        outlines = (_outline(str(stream), has_failed=bool(status)) for stream in streams)
-        return hash((tool, summary, str(status), *outlines))
-    if tool == "read" and isinstance(value, dict) and isinstance(value.get("content"), str):
-        return hash((tool, summary, value["content"]))
-    whole = json.dumps(result, ensure_ascii=False)
-    return hash((tool, summary, _masked(whole) if tool == "mcp" else whole))
+def gist(tool: str, args: dict[str, Any], result: dict[str, Any], *, went_wrong: bool) -> Gist:
+    """The numbers are equal only within this process."""
+    value = result["value"] if isinstance(result.get("value"), dict) else {}
+    call = (tool, repr({key: each for key, each in args.items() if key != "timeout"}))
+    if tool in ("edit", "write") and not went_wrong:
+        return _of_edit(call, value)
+    output = _output(tool, value, result)
+    if not output:
+        # The SDK stores a large result as an empty one. Most empty commands did print nothing.
+        status = str(value.get("exitCode"))
+        return Gist(None, hash((call, status))) if tool == "shell" else _NO_EVIDENCE
+    if not went_wrong and tool not in ("shell", "mcp"):
+        return Gist(same := hash((call, output)), same)
+    output = _without_timings(output, value.get("executionTime"))
+    outline = _outline(_masked(_TIME_STAMP, output))
+    if not went_wrong:
+        return Gist(hash((call, output)), hash((call, outline)))
+    status = str(value.get("exitCode"))
+    return Gist(hash((call, status, outline)), hash((status, _failure(tool, args, output))))
 
 
-def _masked(text: str) -> str:
+def _of_edit(call: tuple[str, str], value: dict[str, Any]) -> Gist:
+    """Its arguments may give only its path, so without its diff two edits would look alike."""
+    if value.get("linesAdded") == value.get("linesRemoved") == 0:
+        return Gist(same := hash(call), same)
+    if diff := value.get("diffString"):
+        return Gist(same := hash((call, str(diff))), same)
+    return _NO_EVIDENCE
+
+
+def _output(tool: str, value: dict[str, Any], result: dict[str, Any]) -> str:
+    """Empty if the store does not hold it all."""
+    content = value.get("content")
+    if tool == "shell" and value:
+        return "\n".join(str(value[key]) for key in ("stdout", "stderr") if value.get(key))
+    if isinstance(content, str):
+        return content
+    if tool == "mcp" and isinstance(content, list):
+        texts = [_text_of(item) for item in content]
+        return "\n".join(texts) if all(texts) else ""
+    return repr(result)
+
+
+def _text_of(item: Any) -> str:
+    match item:
+        case {"text": {"text": str(text)}} | {"image": {"data": str(text)}}:
+            return text
+        case _:
+            return ""
+
+
+def _masked(pattern: str, text: str, instead: str | Callable[[re.Match[str]], str] = "") -> str:
     if len(text) > 2 * _LONGEST_MASKED:
+        start, end = text[:_LONGEST_MASKED], text[-_LONGEST_MASKED:]
         middle = text[_LONGEST_MASKED:-_LONGEST_MASKED]
-        return _masked(text[:_LONGEST_MASKED]) + middle + _masked(text[-_LONGEST_MASKED:])
-    return re.sub(_CHANGES_BY_ITSELF, "", text)
+        return re.sub(pattern, instead, start) + middle + re.sub(pattern, instead, end)
+    return re.sub(pattern, instead, text)
 
 
-def _outline(output: str, *, has_failed: bool) -> tuple[str, str, int, str]:
-    """A command's verdict is at an end of its output. One that works may count in the middle."""
-    output = _masked(output)
-    digits = "" if has_failed else re.sub(r"\D+", "", output)
-    return output[:_EACH_END], output[-_EACH_END:], len(output), digits
+def _without_timings(output: str, milliseconds: object) -> str:
+    """Less its colours, its speeds, and the durations that are of the call itself."""
+    took = 1 + (milliseconds / 1000 if isinstance(milliseconds, int) and milliseconds < 1e12 else 0)
+
+    def unless_a_position(duration: re.Match[str]) -> str:
+        is_short = duration[2][0] != "s" or float(duration[1]) <= took
+        is_said_to_be_taken = duration.string.endswith("in ", 0, duration.start())
+        return "" if is_short or is_said_to_be_taken else duration[0]
+
+    return _masked(_DURATION, _masked(f"{_COLOUR}|{_SPEED}", output), unless_a_position)
+
+
+def _outline(output: str) -> tuple[str, str, int, str]:
+    """A verdict is at an end of the output, but a count may stand anywhere."""
+    return output[:_EACH_END], output[-_EACH_END:], len(output), re.sub(r"\D+", "", output)
+
+
+def _failure(tool: str, args: dict[str, Any], output: str) -> tuple[str, ...]:
+    """What failed, and what it said besides numbers, ids and the call's own arguments."""
+    summary = tools.summary(tool, args)
+    own_words = set(re.findall(_WORD, summary))
+
+    def said(text: str) -> str:
+        plain = re.sub(f"{_TEMPORARY_NAME}|{_NUMBER_OR_ID}", "", text)
+        return " ".join(word for word in re.findall(_WORD, plain) if word not in own_words)
+
+    start, end = said(output[: 10 * _EACH_END]), said(output[-10 * _EACH_END :])
+    return tool, tools.program(tool, summary), start[:_EACH_END], end[-_EACH_END:]

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.model import Abilities
+from watchdogd.core.facts.prose import Words
 from watchdogd.core.facts.trace import Event, EventKind, Trace
 from watchdogd.stores import payloads
 from watchdogd.stores.source import LAST_FEW, Reading, Row, Source, explained, signature
@@ -136,12 +137,22 @@ class JsonlSource(Source):
         except OSError as error:
             raise explained(error) from error
 
+    def words(self, run_id: str, after: int, reading: Reading) -> Iterator[Words]:
+        for _, (offset, content) in self._lines_of([run_id], max(after, 0)):
+            record = payloads.table(content) or {}
+            if text := payloads.words(record.get("payload")):
+                yield Words(offset, reading.time(record.get("createdAt")), text)
+
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:
+        return ((run_id, _event(line, reading)) for run_id, line in self._lines_of(run_ids, 0))
+
+    def _lines_of(self, run_ids: Collection[str], offset: int) -> Iterator[tuple[str, Line]]:
         try:
             with open(self.files[2], "rb") as file:
+                file.seek(offset)
                 for line in _lines(file):
                     if (run_id := _run_of(line)) and run_id in run_ids:
-                        yield run_id, _event(line, reading)
+                        yield run_id, line
         except FileNotFoundError:
             return
         except OSError as error:

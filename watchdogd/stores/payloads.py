@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from watchdogd.core import tools
 from watchdogd.core.facts.model import ENDED, RecordedOwner
+from watchdogd.core.facts.repetition import Gist
 from watchdogd.core.facts.trace import Event, EventKind
 from watchdogd.core.text import bounded, well_formed
 from watchdogd.stores.gists import gist
@@ -69,6 +71,18 @@ def event(seq: int, at: float, payload: object) -> Event:
     return Event(seq, at, _PLAIN_KINDS.get(kind, EventKind.OTHER))
 
 
+def words(payload: object) -> str:
+    """The text or the thinking in an event, if it has any."""
+    match table(payload):
+        case {"message": {"type": "thinking", "text": str(text)}}:
+            return well_formed(text)
+        case {"message": {"type": "assistant", "message": {"content": list(blocks)}}}:
+            texts = (block.get("text") for block in blocks if isinstance(block, dict))
+            return well_formed("".join(text for text in texts if isinstance(text, str)))
+        case _:
+            return ""
+
+
 def _part(record: dict[str, Any], name: str) -> dict[str, Any]:
     value = record.get(name)
     return value if isinstance(value, dict) else {}
@@ -89,25 +103,18 @@ def _call_event(seq: int, at: float, message: dict[str, Any], status: str) -> Ev
 
     result = _part(message, "result")
     failed, value = "error" in (status, result.get("status")), _part(result, "value")
-    is_whole = result and not any(_part(message, "truncated").values())
+    went_wrong = failed or bool(value.get("exitCode") or value.get("isError"))
+    found = Gist()
+    if result and not any(_part(message, "truncated").values()):
+        with suppress(RecursionError):
+            found = gist(name, args, result, went_wrong=went_wrong)
     return Event(
         *(seq, at, EventKind.CALL_CLOSE, call_id, name, summary, timeout, mcp_tool),
         failed=failed,
         in_background=value.get("isBackground") is True,
-        gist=_gist(name, summary, args, result) if is_whole else None,
-        went_wrong=failed or bool(value.get("exitCode") or value.get("isError")),
+        gist=found,
+        went_wrong=went_wrong,
     )
-
-
-def _gist(name: str, summary: str, args: dict[str, Any], result: dict[str, Any]) -> int | None:
-    # An edit's arguments give only its path, so without its diff two edits would look alike.
-    has_diff = bool(_part(result, "value").get("diffString"))
-    if name in ("edit", "write") and result.get("status") != "error" and not has_diff:
-        return None
-    try:
-        return gist(name, f"{summary} {string(args.get('workingDirectory'))}", result)
-    except RecursionError:
-        return None
 
 
 def agent_name(stored: object) -> str | None:

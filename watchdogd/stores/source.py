@@ -1,16 +1,18 @@
 """What the SQLite and JSONL readers share: reading only what changed, and doubting times."""
 
+import math
 import os
 import re
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.model import ENDED, Abilities, RecordedOwner, Run, Status, Store
+from watchdogd.core.facts.prose import Prose, Words
 from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.core.text import count
 from watchdogd.stores import ONE_AT_A_TIME
@@ -104,6 +106,8 @@ class Interest(NamedTuple):
     """No run that ended before this is read in full just for a notice."""
     only_followed: bool = False
     """No other run is needed, active or not."""
+    text_after: float = math.inf
+    """An active run's text is read once it has streamed for this long with no call."""
 
 
 @dataclass(slots=True)
@@ -244,7 +248,9 @@ class Source(ABC):
         with ONE_AT_A_TIME:
             traced = self._read(reading)
         runs = tuple(
-            reading.run(row, trace, self._before.get(row.run_id), self._checked_at)
+            self._with_prose(
+                reading.run(row, trace, self._before.get(row.run_id), self._checked_at), reading
+            )
             for row, trace in traced
         )
         warnings = []
@@ -273,6 +279,19 @@ class Source(ABC):
             self._good_until = 0.0
         else:
             self._good_until = reading.now + _REREAD_ACTIVE if active else float("inf")
+
+    def _with_prose(self, run: Run, reading: Reading) -> Run:
+        """Each piece of text is read once."""
+        trace, last = run.trace, run.trace.seq
+        if not run.active or last is None or run.seconds_of_text < reading.interest.text_after:
+            return run
+        prose = before.trace.prose if (before := self._before.get(run.run_id)) else None
+        if prose is None or prose.after_seq != trace.last_call_seq or prose.seq > last:
+            prose = Prose(trace.last_call_seq, trace.last_call_seq)
+        if prose.seq < last:
+            new = self.words(run.run_id, prose.seq, reading)
+            prose = prose.extended(takewhile(lambda each: each.seq <= last, new))._replace(seq=last)
+        return run._replace(trace=trace._replace(prose=prose))
 
     def expire(self) -> None:
         """Have the next `read` look inside, changed or not."""
@@ -317,6 +336,10 @@ class Source(ABC):
         """A `Run` has only its start."""
         result = next((row.result for row in self.rows(run_id) if row.run_id == run_id), None)
         return result if isinstance(result, str) else ""
+
+    def words(self, run_id: str, after: int, reading: Reading) -> Iterator[Words]:
+        """The text of each event that follows that one, in bounded memory. Raises StoreError."""
+        return iter(())
 
     @abstractmethod
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:

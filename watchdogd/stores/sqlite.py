@@ -8,11 +8,12 @@ from sqlite3 import Connection
 from typing import Any
 
 from watchdogd.core.errors import StoreError
+from watchdogd.core.facts.prose import Words
 from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.stores import connection, payloads
 from watchdogd.stores.connection import Snapshot
 from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source, is_agent
-from watchdogd.stores.sqlite_events import PAGE, Tracer, page_of
+from watchdogd.stores.sqlite_events import PAGE, Tracer, page_of, page_of_words
 
 _REQUIRED = {
     "agents": {"agent_id", "workspace_ref"},
@@ -102,6 +103,11 @@ class SqliteSource(Source):
             ).fetchone()[0]
 
         return result if isinstance(result := connection.reading(self.real, select), str) else ""
+
+    def words(self, run_id: str, after: int, reading: Reading) -> Iterator[Words]:
+        while page := connection.reading(self.real, partial(page_of_words, run_id, after, reading)):
+            yield from page
+            after = page[-1].seq
 
     def events(self, run_ids: Collection[str], reading: Reading) -> Iterator[tuple[str, Event]]:
         for run_id in run_ids:

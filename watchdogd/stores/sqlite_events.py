@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from watchdogd.core.errors import StoreError
 from watchdogd.core.facts.model import ENDED, STOPPED, Status
+from watchdogd.core.facts.prose import Words
 from watchdogd.core.facts.trace import OUTPUT, Event, EventKind, Trace, outline
 from watchdogd.stores import payloads
 from watchdogd.stores.connection import Snapshot
@@ -147,6 +148,15 @@ def page_of(run_id: str, after: int, reading: Reading, db: Snapshot) -> list[Eve
         if is_text
         else _event(reading, seq, at, payload)
         for seq, at, is_text, payload in db.execute(query, {"run": run_id, "after": after})
+    ]
+
+
+def page_of_words(run_id: str, after: int, reading: Reading, db: Snapshot) -> list[Words]:
+    query = f"SELECT seq, created_at, payload_json {_AFTER} ORDER BY seq LIMIT {PAGE}"
+    return [
+        Words(seq, reading.time(at), payloads.words(payload))
+        for seq, at, payload in db.execute(query, {"run": run_id, "after": after})
+        if isinstance(seq, int)
     ]
 
 

@@ -206,7 +206,12 @@ class Reader:
                     followed[store.path] = followed.get(store.path, frozenset()) | own
         for path, run_ids in scope.pinned.items():
             followed[path] = followed.get(path, frozenset()) | run_ids
-        interest = Interest(lookback, in_full=scope.thorough, notices_after=scope.notices_after)
+        interest = Interest(
+            lookback,
+            in_full=scope.thorough,
+            notices_after=scope.notices_after,
+            text_after=min(each.budgets.loop for each in scope.settings.every_variant().values()),
+        )
         self.stores, lively = self._fleet.read(now, interest, followed)
         # Such a record goes when its call returns, which may be just as we read it.
         self.stores = [s for s in self.stores if s.abilities.is_the_sdks or not s.error_may_pass]

@@ -3,17 +3,20 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import ActionLog
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import Evidence, Owner
+from watchdogd.core.facts.prose import Prose, Words
 from watchdogd.core.facts.shells import Shells, Terminal, terminals_of, weigh_shells
 from watchdogd.core.facts.trace import Event, EventKind, Trace
 from watchdogd.core.judging.budgets import Budget
+from watchdogd.core.judging.cycles import long_enough
 from watchdogd.core.judging.drivers import OurBridge
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.rules import loops
@@ -99,7 +102,14 @@ class Tally:
 class Replay:
     """Judges one run at the last moment of each of its silences, and after each of its calls."""
 
-    def __init__(self, run: Run, tally: Tally, terminals: Sequence[Terminal]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        tally: Tally,
+        terminals: Sequence[Terminal],
+        words_after: Callable[[int], Iterator[Words]],
+    ) -> None:
+        self._words_after = words_after
         self._finished_at = run.ended_at or 0.0
         self._run = run._replace(status=Status.RUNNING, updated_at=run.started_at, ended_at=None)
         self._settings = tally.settings.for_workspace(run.workspace)
@@ -119,18 +129,20 @@ class Replay:
 
     def feed(self, event: Event) -> None:
         self._silent_until(event.at)
+        if event.kind in (EventKind.CALL_OPEN, EventKind.CALL_CLOSE):
+            self._judge_text()
         self._at = max(event.at, self._at or self._run.started_at)
         self._batch.append(event if event.at == self._at else event._replace(at=self._at))
         if event.kind in (EventKind.CALL_OPEN, EventKind.CALL_CLOSE):
             self._fold()
-            self._judge_loops(self._at)
+            self._judge_loops(self._trace, self._at)
         elif len(self._batch) >= _BATCH:
             self._fold()
 
     def finish(self) -> None:
         tally = self._tally
         self._silent_until(self._finished_at)
-        self._fold()
+        self._judge_text()
         for _, moment, trace in self._beside_shells:
             self._judge(trace, moment)
         run_id = self._run.run_id
@@ -177,10 +189,21 @@ class Replay:
         if budget := case.budget:
             self._tally.note(case.run, case.silence, budget)
 
-    def _judge_loops(self, moment: float) -> None:
-        """As for a program that cannot be nudged, which is cancelled soonest."""
+    def _judge_text(self) -> None:
+        """At each piece of the text since the last call, if that streamed for long enough."""
+        self._fold()
         trace = self._trace
-        may_loop = trace.repetition.steps >= loops.STEPS or len(trace.open_calls) > 1
+        if self._run._replace(trace=trace).seconds_of_text < self._settings.budgets.loop:
+            return
+        prose, last = Prose(trace.last_call_seq, trace.last_call_seq), trace.seq or 0
+        for words in takewhile(lambda each: each.seq <= last, self._words_after(prose.seq)):
+            before, prose = prose.repetition, prose.extended([words])
+            if prose.repetition.steps > before.steps:
+                self._judge_loops(trace._replace(prose=prose), words.at)
+
+    def _judge_loops(self, trace: Trace, moment: float) -> None:
+        """As for a program that cannot be nudged, which is cancelled soonest."""
+        may_loop = any(long_enough(trace)) or len(trace.open_calls) > 1
         if self._cancelled_for_looping or not may_loop:
             return
         case = self._case(trace, moment)

@@ -13,6 +13,7 @@ from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.facts.model import Status
+from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case, Kind
 from watchdogd.core.judging.processes import LEVELS, PREFIX
 from watchdogd.core.telling.reports import FindingReport, name_of
@@ -83,12 +84,14 @@ class Line:
         calls = run.trace.unanswered or run.trace.open_calls
         is_in_call = calls and not run.trace.has_moved_past(calls[-1])
         call = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}" if is_in_call else ""
+        cycle = cycle_of(self.case)
+        repeated = "; ".join(cycle.repetition.labels[:3]) if cycle else ""
         if not run.active:
             words = f"failed: {run.failure}" if run.failure else run.status.lower()
         elif self.case.owner_gone:
             words = "crashed"
-        elif kind is Kind.LOOPING_RUN:
-            words = f"looping: {'; '.join(run.trace.repetition.labels[:3])}"
+        elif cycle and kind is Kind.LOOPING_RUN:
+            words = f"{'looping' if cycle.is_sure else 'may be looping'}: {repeated}"
         elif run.call and not self.case.hook:
             words = f"in {run.call}"
         elif self.case.stop:
@@ -97,6 +100,8 @@ class Line:
             words = f"in a hook: {call}" if call else "in a hook"
         elif self.case.own_work:
             words = f"in its program: {self.case.own_work[0].name}"
+        elif cycle and kind is None and cycle.is_going_round(self.case.now):
+            words = f"repeating: {repeated}"
         elif call:
             words = call
         elif run.status is Status.QUEUED:

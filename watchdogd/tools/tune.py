@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from watchdogd.config.settings import Settings
@@ -40,7 +40,12 @@ def _replay(source: Source, tally: Tally, advance: Callable[[int], None]) -> Non
     while batch := list(islice(rows, _RUNS_AT_ONCE)):
         runs = (reading.run(row, Trace()) for row in batch if row.known_status is Status.FINISHED)
         replays = {
-            run.run_id: Replay(run, tally, terminals(run.workspace))
+            run.run_id: Replay(
+                run,
+                tally,
+                terminals(run.workspace),
+                partial(source.words, run.run_id, reading=reading),
+            )
             for run in runs
             if tally.settings.admits(run.workspace)
         }

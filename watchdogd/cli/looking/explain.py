@@ -9,6 +9,7 @@ from watchdogd.cli.output import log, streams
 from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.judging.awaited import Awaited, awaited
+from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case, Kind
 from watchdogd.core.telling.report_json import (
     VERSION,
@@ -49,6 +50,26 @@ def _waiting(case: Case) -> list[str]:
             return [f"For its own program{', which is stopped' * bool(case.stop)}."]
         case None:
             return []
+
+
+def _cycle(case: Case, secrets: Sequence[str]) -> Json | None:
+    """What the run is repeating, even if that is not yet a finding."""
+    if (cycle := cycle_of(case)) is None:
+        return None
+    certainty = "This is sure" if cycle.is_sure else "A loop is only suspected"
+    reason = f"{certainty}: {cycle.likeness.value}."
+    if not cycle.is_sure:
+        reason += " The run is never cancelled for it."
+    if wait := cycle.why_a_wait(case):
+        reason += f" It may be waiting, and has {span(cycle.budget(case))}: {wait}."
+    elif (left := cycle.budget(case) - cycle.seconds(case)) > 0:
+        reason += f" It has {span(left)} of budgets.loop left."
+    steps = cycle.repetition.labels[:MAX_CALLS_LISTED]
+    return {
+        "sure": cycle.is_sure,
+        "reason": reason,
+        "steps": [scrub(step, secrets, 200).strip() for step in steps],
+    }
 
 
 def _result(explained: Explanation, secrets: Sequence[str]) -> str:
@@ -126,6 +147,7 @@ def _json(explained: Explanation, used: InForce) -> Json:
         "waiting_for": awaited(case),
         "timeline": timeline_json(explained.timeline, case, explained.finding, secrets),
         "open_calls": _open_calls(case, secrets),
+        "cycle": _cycle(case, secrets),
         "finding": explained.finding and finding_json(explained.finding),
         "budget": {
             "key": case.budget and case.budget.key,
@@ -165,6 +187,8 @@ def _print(explained: Explanation, used: InForce) -> None:
     else:
         silent = f": it has been silent for {span(run.silent_seconds)}" if case.budget else ""
         field("Finding", f"None{silent}.", style="green")
+    if cycle := _cycle(case, secrets):
+        field("Cycle", *cycle["steps"], cycle["reason"])
     if run.error:
         field("Error", f"{run.error} ({run.error_class})")
     calls = _open_calls(case, secrets)

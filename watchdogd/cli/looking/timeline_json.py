@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from watchdogd.core.facts.timeline import Timeline
+from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case, Kind
 from watchdogd.core.telling.report_json import Json
 from watchdogd.core.telling.reports import FindingReport
@@ -12,8 +13,9 @@ from watchdogd.core.text import iso, scrub
 def timeline_json(
     line: Timeline, case: Case, finding: FindingReport | None, secrets: Sequence[str]
 ) -> Json:
-    repetition, loop = case.run.trace.repetition, None
-    if finding and finding.kind is Kind.LOOPING_RUN:
+    loop = None
+    if finding and finding.kind is Kind.LOOPING_RUN and (cycle := cycle_of(case)):
+        repetition = cycle.repetition
         start, seconds = max(0.0, repetition.since - line.start), repetition.seconds
         loop = {"start": round(start, 3), "seconds": round(seconds, 3), "rounds": repetition.rounds}
     return {

@@ -121,6 +121,12 @@ class Run(NamedTuple):
         return self.error or (self.trace.end and self.trace.end.text) or None
 
     @property
+    def seconds_of_text(self) -> float:
+        """For how long it has streamed text or thinking with no call."""
+        since = self.trace.last_call_at or self.started_at
+        return (self.trace.last_output_at or since) - since
+
+    @property
     def output_after_end(self) -> bool:
         return self.ended_at is not None and (self.trace.last_output_at or 0.0) > self.ended_at
 

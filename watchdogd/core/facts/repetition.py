@@ -1,32 +1,36 @@
 """Whether a run is doing anything new. A step is a call together with its result."""
 
-import re
 from typing import NamedTuple
 
 REMEMBERED_STEPS = 50
-_BLOCKS_FOR = 25.0
-_MAY_BE_AWAIT = 10.0
-_SLEEPS = r"(?i)(?<![a-z])(?:sleep|a?wait|watch|timeout)(?![a-z])"
+_BLOCKS_FOR = 3.0
+"""A call that takes this long may be waiting for something."""
+_IS_AWAIT, _MAY_BE_AWAIT = 25.0, 10.0
+"""Gaps before a call. The model's own `await` leaves only a gap, but so does its thinking."""
+_EDITS = frozenset({"edit", "write", "delete"})
+_ACT_ELSEWHERE = frozenset({"mcp", "computerUse"})
+_PLANNING = frozenset({"updateTodos", "readTodos", "createPlan"})
+
+
+class Gist(NamedTuple):
+    """Numbers that stand for a step. None is no evidence, and matches nothing."""
+
+    exact: int | None = None
+    """Equal for steps that are the same, but for what is known to change by itself."""
+    rough: int | None = None
+    """Equal for steps that differ a little."""
 
 
 class Step(NamedTuple):
-    gist: int | None
-    """Equal for steps that are alike. None where the store does not have the whole result."""
     tool: str
     summary: str
     began_at: float
     ended_at: float
-    went_wrong: bool
+    went_wrong: bool = False
 
     @property
     def label(self) -> str:
         return label(self.tool, self.summary)
-
-    def is_wait(self, since: float) -> bool:
-        """`since` is when the step before ended. The model's own `await` leaves only a gap."""
-        sleeps = self.tool in ("shell", "mcp") and re.search(_SLEEPS, self.summary)
-        blocks = self.ended_at - since >= _BLOCKS_FOR and not self.went_wrong
-        return bool(sleeps) or blocks or self.began_at - since >= _BLOCKS_FOR
 
 
 def label(tool: str, summary: str) -> str:
@@ -42,9 +46,10 @@ class Repetition(NamedTuple):
     """When the last new step ended."""
     last_at: float = 0.0
     steps: int = 0
-    cycle: tuple[tuple[int, str], ...] = ()
-    """The gist and the label of each different step among them."""
+    cycle: tuple[tuple[int, Step], ...] = ()
+    """Each different step among them, with its gist."""
     waited: float = 0.0
+    """The time of the steps that blocked, or came after a long gap."""
     paused: float = 0.0
     """The time of the steps that came after a shorter gap, which may or may not be a wait."""
     longest_step: float = 0.0
@@ -60,31 +65,65 @@ class Repetition(NamedTuple):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(label for _, label in self.cycle))
+        return tuple(dict.fromkeys(step.label for _, step in self.cycle))
+
+    @property
+    def fails(self) -> bool:
+        return any(step.went_wrong for _, step in self.cycle)
 
     @property
     def is_mostly_waiting(self) -> bool:
         return 2 * self.waited > self.seconds
 
     @property
+    def may_do_new_work(self) -> bool:
+        """An MCP or custom tool that succeeds may do something new, although it says the same."""
+        used = {step.tool for _, step in self.cycle} - _PLANNING
+        return bool(used) and used <= _ACT_ELSEWHERE and not self.fails
+
+    @property
     def may_be_poll(self) -> bool:
         return not self.edits and 2 * self.paused > self.seconds
 
-    def after(self, step: Step) -> "Repetition":
-        recent, at = (*self.recent[1 - REMEMBERED_STEPS :], step.gist), step.ended_at
-        if step.gist is None or step.gist not in self.recent:
+    def recent_with(self, gist: int | None) -> tuple[int | None, ...]:
+        return (*self.recent[1 - REMEMBERED_STEPS :], gist)
+
+    def after(self, gist: int | None, step: Step) -> "Repetition":
+        recent, at = self.recent_with(gist), step.ended_at
+        if gist is None or gist not in self.recent:
             return Repetition(recent, at, at)
         seconds, cycle = max(0.0, at - self.last_at), self.cycle
-        if all(gist != step.gist for gist, _ in cycle):
-            cycle = (*cycle, (step.gist, step.label))
+        if all(known != gist for known, _ in cycle):
+            cycle = (*cycle, (gist, step))
+        gap = step.began_at - self.last_at
+        is_wait = at - step.began_at >= _BLOCKS_FOR or gap >= _IS_AWAIT
         return Repetition(
             recent=recent,
             since=self.since,
             last_at=max(at, self.last_at),
             steps=self.steps + 1,
             cycle=cycle,
-            waited=self.waited + seconds * step.is_wait(self.last_at),
-            paused=self.paused + seconds * (step.began_at - self.last_at >= _MAY_BE_AWAIT),
+            waited=self.waited + seconds * is_wait,
+            paused=self.paused + seconds * (is_wait or gap >= _MAY_BE_AWAIT),
             longest_step=max(self.longest_step, seconds),
-            edits=self.edits or step.tool in ("edit", "write", "delete"),
+            edits=self.edits or step.tool in _EDITS,
         )
+
+
+class Repeats(NamedTuple):
+    """A run's steps, compared in three ways. The last two leave out its planning."""
+
+    same: Repetition = Repetition()
+    alike: Repetition = Repetition()
+    despite_edits: Repetition = Repetition()
+    """The same, if the edits that succeeded are left out."""
+
+    def after(self, gist: Gist, step: Step) -> "Repeats":
+        same = self.same.after(gist.exact, step)
+        if step.tool in _PLANNING:
+            return self._replace(same=same)
+        if step.tool in _EDITS and not step.went_wrong:
+            despite_edits = self.despite_edits._replace(edits=True)
+        else:
+            despite_edits = self.despite_edits.after(gist.exact, step)
+        return Repeats(same, self.alike.after(gist.rough, step), despite_edits)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from watchdogd.core.facts.repetition import Repetition, Step
+from watchdogd.core.facts.prose import Prose
+from watchdogd.core.facts.repetition import Gist, Repeats, Step
 
 MAX_OPEN_CALLS = 1000
 MAX_BACKGROUND_SHELLS = 50
@@ -41,7 +42,7 @@ class Event(NamedTuple):
     failed: bool = False
     in_background: bool = False
     """Of a call that closes: its result says that the work goes on."""
-    gist: int | None = None
+    gist: Gist = Gist()
     went_wrong: bool = False
     """It failed, or its command did."""
 
@@ -87,7 +88,12 @@ class Trace(NamedTuple):
     has_summary: bool = False
     calls: int = 0
     """How many it has made."""
-    repetition: Repetition = Repetition()
+    repeats: Repeats = Repeats()
+    last_call_seq: int = -1
+    last_call_at: float | None = None
+    """Of the last event of any call."""
+    prose: Prose | None = None
+    """Only of a run that has streamed for a long time since then. Its store's reader adds it."""
 
     @property
     def unanswered(self) -> list[Call]:
@@ -107,11 +113,14 @@ class Trace(NamedTuple):
         shells = deque(self.background_shells, MAX_BACKGROUND_SHELLS)
         output_at, close_seq, moved_on = self.last_output_at, self.last_close_seq, self.moved_on_seq
         task, turn_ended, end = self.background_task, self.turn_ended, self.end
-        made, repetition, has_summary = self.calls, self.repetition, self.has_summary
+        made, has_summary = self.calls, self.has_summary
+        repeats, last_call_seq, last_call_at = self.repeats, self.last_call_seq, self.last_call_at
         event = None
         for event in events:
             if event.kind in OUTPUT:
                 output_at, turn_ended = event.at, False
+                if event.kind is not EventKind.TEXT:
+                    last_call_seq, last_call_at = event.seq, event.at
             if event.kind is EventKind.TEXT:
                 moved_on = event.seq
             elif event.kind is EventKind.CALL_OPEN:
@@ -125,10 +134,8 @@ class Trace(NamedTuple):
             elif event.kind is EventKind.CALL_CLOSE:
                 close_seq = event.seq
                 call = opened(event, calls.pop(event.call_id, None))
-                step = Step(
-                    event.gist, call.name, call.summary, call.since, event.at, event.went_wrong
-                )
-                repetition = repetition.after(step)
+                step = Step(call.name, call.summary, call.since, event.at, event.went_wrong)
+                repeats = repeats.after(event.gist, step)
                 if call.may_go_on_after(event):
                     if call.name == "shell":
                         shells.append(call)
@@ -156,7 +163,9 @@ class Trace(NamedTuple):
             last_is_unreadable=event.kind is EventKind.UNREADABLE,
             has_summary=has_summary,
             calls=made,
-            repetition=repetition,
+            repeats=repeats,
+            last_call_seq=last_call_seq,
+            last_call_at=last_call_at,
         )
 
 

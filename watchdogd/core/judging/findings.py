@@ -247,6 +247,8 @@ class Finding(NamedTuple):
     """Of a loop: when it began, which tells one episode from the next."""
     cycle: tuple[str, ...] = ()
     """Of a loop: the calls that it repeats. They may hold secrets."""
+    is_suspected: bool = False
+    """Of a loop whose steps differ a little."""
     advice: str = ""
     """Of a finding about a process, which has no rule to give it."""
 
@@ -269,7 +271,8 @@ class Finding(NamedTuple):
     @property
     def choice(self) -> str:
         """What the policy says to do: report, nudge, cancel or resend."""
-        return self.case.settings.policy.choice(self.policy_key)
+        choice = self.case.settings.policy.choice(self.policy_key)
+        return "nudge" if self.is_suspected and choice == "cancel" else choice
 
     @property
     def calls_for_action(self) -> bool:

@@ -6,14 +6,14 @@ from watchdogd.core import tools
 from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.model import Run
 from watchdogd.core.facts.repetition import label
-from watchdogd.core.facts.shells import unseen
 from watchdogd.core.judging.budgets import call_budget
+from watchdogd.core.judging.cycles import Likeness, cycle_of, cycles
 from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
 from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.text import count, short, span
 
-STEPS, ROUNDS = 5, 2
-STEPS_TO_CANCEL = 8
+STEPS_TO_CANCEL = 6
+UNANSWERED_CALLS_TO_CANCEL = 8
 UNANSWERED_CALLS = 3
 
 
@@ -25,33 +25,17 @@ def _is_busy(case: Case) -> bool:
     return budget is not None and case.silence <= budget.seconds and not case.owner_gone
 
 
-def has_begun_something_new(run: Run) -> bool:
-    """A call is reported while its arguments still stream in, so the start of one is not new."""
-    labels = run.trace.repetition.labels
-    opened = (label(call.name, call.summary) for call in run.trace.unanswered)
-    return any(not any(known.startswith(each) for known in labels) for each in opened)
-
-
-def loop_budget(case: Case) -> float:
-    """Waiting is no loop. A poll has as long as any slow call."""
-    run, budgets = case.run, case.settings.budgets
-    repetition = run.trace.repetition
-    has_background_work = run.trace.background_task or (case.shells or unseen(run)).at_work
-    is_poll = not repetition.edits and (repetition.is_mostly_waiting or has_background_work)
-    return max(budgets.loop, budgets.slow_call) if is_poll else budgets.loop
-
-
 def looping(case: Case) -> Finding | None:
-    repetition = case.run.trace.repetition
-    if repetition.steps < STEPS or repetition.rounds < ROUNDS or not _is_busy(case):
+    cycle = cycle_of(case)
+    if cycle is None or not _is_busy(case):
         return None
-    budget = loop_budget(case)
-    seconds = repetition.seconds - case.lost_since(repetition.since)
-    if seconds < budget or has_begun_something_new(case.run):
+    repetition, seconds, budget = cycle.repetition, cycle.seconds(case), cycle.budget(case)
+    if seconds < budget:
         return None
+    unit = "sentence" if cycle.likeness is Likeness.SAME_TEXT else "step"
     reason = (
-        f"It has done nothing new for {span(seconds)}, repeating "
-        f"{count(len(repetition.cycle), 'step')} {count(repetition.rounds, 'time')}."
+        f"It {'has' if cycle.is_sure else 'seems to have'} done nothing new for {span(seconds)}, "
+        f"repeating {count(len(repetition.cycle), unit)} {count(repetition.rounds, 'time')}."
     )
     return Finding(
         Kind.LOOPING_RUN,
@@ -61,6 +45,7 @@ def looping(case: Case) -> Finding | None:
         due_at=repetition.since + case.lost_since(repetition.since) + budget,
         loop_since=repetition.since,
         cycle=repetition.labels,
+        is_suspected=not cycle.is_sure,
     )
 
 
@@ -84,12 +69,13 @@ def retry_loop(case: Case) -> Finding | None:
     )
 
 
-def is_same_loop(run: Run, since: float) -> bool:
+def is_same_loop(run: Run, since: float, *, must_be_sure: bool) -> bool:
     """Whether the episode that began then is still going on."""
     calls = run.trace.unanswered
     if len(calls) >= UNANSWERED_CALLS and calls[0].since == since:
         return True
-    return run.trace.repetition.since == since and not has_begun_something_new(run)
+    going_on = (each for each in cycles(run) if each.is_sure or not must_be_sure)
+    return any(each.repetition.since == since for each in going_on)
 
 
 def doubt_about(finding: Finding, warned_at: float) -> str | None:
@@ -98,18 +84,20 @@ def doubt_about(finding: Finding, warned_at: float) -> str | None:
     trace, wait = case.run.trace, case.settings.budgets.loop
     if finding.kind is Kind.RETRY_LOOP:
         calls = trace.unanswered
-        tries, last_at = len(calls), calls[-1].since
+        tries, needed, last_at = len(calls), UNANSWERED_CALLS_TO_CANCEL, calls[-1].since
         longest = max(later.since - each.since for each, later in pairwise(calls))
         slow = (call for call in calls if not tools.is_instant(call.name))
         if any(case.now - c.since <= call_budget(c, case.settings.budgets).seconds for c in slow):
             return "One of its slow calls is within its budget, and may be at work."
+    elif (cycle := cycle_of(case)) is None or not cycle.is_sure:
+        return "The loop is only suspected."
     else:
-        repetition = trace.repetition
+        repetition, needed = cycle.repetition, STEPS_TO_CANCEL
         tries, last_at, longest = repetition.steps, repetition.last_at, repetition.longest_step
         if repetition.may_be_poll and repetition.seconds < case.settings.budgets.slow_call:
             return "It pauses between its calls, as a poll does, and so has budgets.slow_call."
-    if tries < STEPS_TO_CANCEL:
-        return f"A cancel needs {STEPS_TO_CANCEL} steps of it, and there have been {tries}."
+    if tries < needed:
+        return f"A cancel needs {needed} steps of it, and there have been {tries}."
     if last_at < warned_at + wait:
         return f"It must first go on for another {span(wait)}."
     if case.now - last_at > 2 * longest + 1:
