@@ -83,10 +83,10 @@ def labelled_runs(lab: Lab, path: Path) -> Iterator[Figure]:
 
     print(f"| Rule | Loops caught, of {totals['loop']} | Healthy runs, of {totals['healthy']} |")
     print("|---|---|---|")
-    for is_quick, times in ((True, ""), (False, ", with the runs' own times")):
+    for is_quick, times in ((True, ""), (False, ", timed")):
         loops, healthy = caught["loop", is_quick], caught["healthy", is_quick]
-        print(f"| watchdogd: the finding{times} | {loops['flagged']} | {healthy['flagged']} |")
-        print(f"| watchdogd: a cancel{times} | {loops['cancelled']} | {healthy['cancelled']} |")
+        print(f"| watchdogd would report{times} | {loops['flagged']} | {healthy['flagged']} |")
+        print(f"| watchdogd would cancel{times} | {loops['cancelled']} | {healthy['cancelled']} |")
     for name, rule in other_rules.RULES.items():
         fired = Counter(run["label"] for run in runs if rule(run["steps"]))
         print(f"| {name} | {fired['loop']} | {fired['healthy']} |")

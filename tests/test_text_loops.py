@@ -19,6 +19,8 @@ LOOPS = {
     "one sentence": lambda n: text("I will now fix it. "),
     "thinking, word by word": lambda n: {"type": "thinking", "text": ["Wait, ", "no. "][n % 2]},
     "a paragraph with a list": lambda n: text("My plan:\n1. Read it.\n2. Fix it.\nHere I go.\n\n"),
+    "a sentence about code": lambda n: text("Wait, if x = 1 then ls | head fails. "),
+    "slowly, with no space after a full stop": lambda n: text("I will fix it."),
     "no full stop": lambda n: text("and so on " * 9),
     "no space": lambda n: text("ha" * 50),
     "Chinese": lambda n: text("我现在就修好它。"),
@@ -34,6 +36,7 @@ HEALTHY = {
     "code in a fence that comes in pieces": lambda n: text(
         ["`", "``py\n"][n] if n < 2 else "pass\n"
     ),
+    "a fence in a fence": lambda n: text("A line.\n" if n else "````md\n```\n"),
     "indented code": lambda n: text("    return None\n"),
     "code with no marks": lambda n: text("step();\n"),
     "numbers": lambda n: text("0, 0, 0, 0, "),
@@ -72,7 +75,7 @@ def test_new_text_tables_lists_and_code_are_healthy(lab, store, watch, pieces):
 def test_a_call_or_a_new_sentence_ends_it(lab, store, watch, then):
     holder(lab, store)
     watching, now = watch(), stream(store, LOOPS["one sentence"], soon(), 6 * MINUTE)
-    assert "The cycle: text I will now fix it." in watching.at(now)[0]["reason"]
+    assert watching.at(now)[0]["reason"].endswith("The cycle: text I will now fix it.")
     store.add("run-1", now, then)
     assert watching.at(now) == []
 

@@ -72,7 +72,7 @@ def test_a_model_that_repeats_one_sentence_is_nudged_and_then_cancelled(lab, sdk
 
 def test_a_run_that_pages_through_large_results_is_left_alone(lab):
     lab.attach()
-    watching_loops(lab, "cancel")
+    watching_loops(lab, "cancel", "--set", "budgets.slow_call=2s", "--set", "budgets.calls.mcp=1h")
     program = lab.program(
         "pages pager", mcp={"pager": {"command": sys.executable, "args": ["-c", PAGER]}}
     )

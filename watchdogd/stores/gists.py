@@ -1,6 +1,7 @@
 """Telling whether two calls and their results are the same, or only alike."""
 
 import re
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -8,20 +9,21 @@ from watchdogd.core import tools
 from watchdogd.core.facts.repetition import Gist
 
 _COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
-_AMOUNT = r"(?<![\d.])(\d{1,9}(?:\.\d+)?) ?"
+_AMOUNT = r"(?<![\w.])(?:0m)?(\d{1,9}(?:\.\d+)?) ?"
 _SPEED = _AMOUNT + r"(?:[A-Za-z]+/s|s/[a-z]+)\b"
 _DURATION = _AMOUNT + r"([mµn]?s|secs?|seconds)\b"
-_TIME = r"(?<![:.\d])\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)"
-_AFTER_A_DATE = r"(?<=[-/]\d\d[ T])|(?<=/\d{4} )|(?<=\d [A-Z][a-z][a-z] )"
-_START_OF_A_LOG_LINE = r"^\[?(?!00)(?=\d\d:\d\d:)"
-_OF_A_PROGRESS_BAR = rf"(?<=\[){_TIME}<[\d:?]+"
-# A time elsewhere may be a position, as in `out_time=00:01:02`.
-_TIME_STAMP = rf"(?m)(?:{_START_OF_A_LOG_LINE}|{_AFTER_A_DATE}){_TIME}|{_OF_A_PROGRESS_BAR}"
+_PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
+_TIME = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)"
+_DATE = r"(?:\d{2,4}[-/]\d\d[-/]\d{2,4}|\d\d? [A-Z][a-z][a-z])[ T]"
+# That of a log line or a progress bar. Any other time may be a position, as is `00:01:02`.
+_TIME_STAMP = rf"(?m)^\[?(?:{_DATE}|(?!00)(?=\d\d:\d\d:)){_TIME}|\[{_TIME}<[\d:?]+"
 # A word with a digit in it, unless it is a numbered name such as `test_12`.
 _NUMBER_OR_ID = r"(?<![\w-])(?![A-Za-z]+_\d{1,3}(?![\w-]))[\w-]*?\d[\w-]*"
+_NAMED_AS_ID = r"(?i:(?<![a-z])id)\W{1,4}[\w-]+"
 _TEMPORARY_NAME = r"\btmp[\w.-]*(?:/[\w.-]+)?"
 _WORD = r"\w+"
 _EACH_END = 200
+_LETTERS_ALIKE = str.maketrans(dict.fromkeys(string.ascii_letters, "x"))
 _LONGEST_MASKED = 1 << 16
 _NO_EVIDENCE = Gist(None, None)
 
@@ -34,7 +36,7 @@ def gist(tool: str, args: dict[str, Any], result: dict[str, Any], *, went_wrong:
         return _of_edit(call, value)
     output = _output(tool, value, result)
     if not output:
-        # The SDK stores a large result as an empty one. Most empty commands did print nothing.
+        # The SDK stores a large result as an empty one, so that is never a sure match.
         status = str(value.get("exitCode"))
         return Gist(None, hash((call, status))) if tool == "shell" else _NO_EVIDENCE
     if not went_wrong and tool not in ("shell", "mcp"):
@@ -90,16 +92,16 @@ def _without_timings(output: str, milliseconds: object) -> str:
     took = 1 + (milliseconds / 1000 if isinstance(milliseconds, int) and milliseconds < 1e12 else 0)
 
     def unless_a_position(duration: re.Match[str]) -> str:
-        is_short = duration[2][0] != "s" or float(duration[1]) <= took
+        is_short = float(duration[1]) / _PER_SECOND.get(duration[2], 1) <= took
         is_said_to_be_taken = duration.string.endswith("in ", 0, duration.start())
         return "" if is_short or is_said_to_be_taken else duration[0]
 
     return _masked(_DURATION, _masked(f"{_COLOUR}|{_SPEED}", output), unless_a_position)
 
 
-def _outline(output: str) -> tuple[str, str, int, str]:
-    """A verdict is at an end of the output, but a count may stand anywhere."""
-    return output[:_EACH_END], output[-_EACH_END:], len(output), re.sub(r"\D+", "", output)
+def _outline(output: str) -> tuple[str, str, str]:
+    """A verdict is at an end of the output, but a count or a bar may stand anywhere."""
+    return output[:_EACH_END], output[-_EACH_END:], output.translate(_LETTERS_ALIKE)
 
 
 def _failure(tool: str, args: dict[str, Any], output: str) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ def _failure(tool: str, args: dict[str, Any], output: str) -> tuple[str, ...]:
     own_words = set(re.findall(_WORD, summary))
 
     def said(text: str) -> str:
-        plain = re.sub(f"{_TEMPORARY_NAME}|{_NUMBER_OR_ID}", "", text)
+        plain = re.sub(f"{_TEMPORARY_NAME}|{_NAMED_AS_ID}|{_NUMBER_OR_ID}", "", text)
         return " ".join(word for word in re.findall(_WORD, plain) if word not in own_words)
 
     start, end = said(output[: 10 * _EACH_END]), said(output[-10 * _EACH_END :])

@@ -12,8 +12,9 @@ from watchdogd import config
 from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import LedgerError
+from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.model import Status
-from watchdogd.core.judging.cycles import cycle_of
+from watchdogd.core.judging.cycles import Cycle, cycle_of
 from watchdogd.core.judging.findings import Case, Kind
 from watchdogd.core.judging.processes import LEVELS, PREFIX
 from watchdogd.core.telling.reports import FindingReport, name_of
@@ -79,13 +80,23 @@ class Line:
         return name_of(self.case.run, self._secrets)
 
     @cached_property
+    def _cycle(self) -> Cycle | None:
+        return cycle_of(self.case)
+
+    @property
+    def _repeats_within_budget(self) -> bool:
+        cycle = self._cycle
+        return not self.has_problem and cycle is not None and cycle.is_going_round(self.case.now)
+
+    @cached_property
     def doing(self) -> str:
         run, kind = self.case.run, self.finding.kind if self.finding else None
         calls = run.trace.unanswered or run.trace.open_calls
         is_in_call = calls and not run.trace.has_moved_past(calls[-1])
         call = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}" if is_in_call else ""
-        cycle = cycle_of(self.case)
-        repeated = "; ".join(cycle.repetition.labels[:3]) if cycle else ""
+        cycle = self._cycle
+        labels = cycle.repetition.labels if cycle else ()
+        repeated = "; ".join([*labels[:3], *["and more"] * (len(labels) > 3)])
         if not run.active:
             words = f"failed: {run.failure}" if run.failure else run.status.lower()
         elif self.case.owner_gone:
@@ -100,7 +111,7 @@ class Line:
             words = f"in a hook: {call}" if call else "in a hook"
         elif self.case.own_work:
             words = f"in its program: {self.case.own_work[0].name}"
-        elif cycle and kind is None and cycle.is_going_round(self.case.now):
+        elif self._repeats_within_budget:
             words = f"repeating: {repeated}"
         elif call:
             words = call
@@ -128,6 +139,10 @@ class Line:
             return next((step for step in steps if step.at), steps[-1])
         if self.has_problem:
             return Next("report", was_nudged=bool(self.case.log.nudges(self.case.run.run_id)))
+        if self._cycle and self._repeats_within_budget:
+            acts = self.case.settings.policy.looping != "report"
+            action = "nudge" if acts and self.case.driver.can(ActionName.NUDGE) else "report"
+            return Next(action, now + self._cycle.seconds_left(self.case))
         coming = forecast(self.case, self._sweep)
         if coming is None or coming.first_step is None:
             return Next(coming.choice, coming.due_at) if coming else Next(None)

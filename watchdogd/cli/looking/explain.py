@@ -56,14 +56,14 @@ def _cycle(case: Case, secrets: Sequence[str]) -> Json | None:
     """What the run is repeating, even if that is not yet a finding."""
     if (cycle := cycle_of(case)) is None:
         return None
-    certainty = "This is sure" if cycle.is_sure else "A loop is only suspected"
-    reason = f"{certainty}: {cycle.likeness.value}."
-    if not cycle.is_sure:
-        reason += " The run is never cancelled for it."
+    if cycle.is_sure:
+        reason = f"It surely repeats itself: {cycle.why}."
+    else:
+        reason = f"A loop is only suspected, and so is never cancelled: {cycle.why}."
     if wait := cycle.why_a_wait(case):
-        reason += f" It may be waiting, and has {span(cycle.budget(case))}: {wait}."
-    elif (left := cycle.budget(case) - cycle.seconds(case)) > 0:
-        reason += f" It has {span(left)} of budgets.loop left."
+        reason += f" It has budgets.slow_call, since {wait}."
+    if (left := cycle.seconds_left(case)) > 0:
+        reason += f" It will count as a loop if this goes on for another {span(left)}."
     steps = cycle.repetition.labels[:MAX_CALLS_LISTED]
     return {
         "sure": cycle.is_sure,

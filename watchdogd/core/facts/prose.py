@@ -13,7 +13,7 @@ _SENTENCE = re.compile(
     rf"|(?=.{{{_LONGEST_SENTENCE + 2}}})(?:.{{1,{_LONGEST_SENTENCE}}} |.{{{_LONGEST_SENTENCE}}})"
 )
 _TABLE_LIST_OR_CODE = re.compile(r"\t|  | ?(?:[|>#{}\[\]<\u2022]|[-*+] |\d+[.)] )")
-_FENCE = re.compile(r"\s*(?:```|~~~)")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
 
 class Words(NamedTuple):
@@ -33,7 +33,8 @@ class Prose(NamedTuple):
     """The run has been read this far."""
     repetition: Repetition = Repetition()
     unfinished: str = ""
-    in_fence: bool = False
+    fence: str = ""
+    """What opened the block of code that it is in."""
     line_is_plain: bool | None = None
     """None at the start of a line."""
 
@@ -48,20 +49,22 @@ class Prose(NamedTuple):
 
     def _after(self, sentence: str, at: float) -> "Prose":
         """Tables, lists and code may repeat themselves. They can end a loop, but never make one."""
-        in_fence, is_plain, repetition = self.in_fence, self.line_is_plain, self.repetition
+        fence, is_plain, repetition = self.fence, self.line_is_plain, self.repetition
         if is_plain is None:
-            is_fence = bool(_FENCE.match(sentence))
-            in_fence ^= is_fence
-            is_plain = not (in_fence or is_fence or _TABLE_LIST_OR_CODE.match(sentence))
+            if marks := _FENCE.match(sentence):
+                is_closing = fence and marks[1].startswith(fence)
+                fence = "" if is_closing else fence or marks[1]
+            is_plain = not (fence or marks or _TABLE_LIST_OR_CODE.match(sentence))
         said = sentence.strip()
         if said and not (is_plain and _is_words(said)) and hash(said) in repetition.recent:
             repetition = repetition._replace(recent=repetition.recent_with(hash(said)))
         elif said:
             repetition = repetition.after(hash(said), Step("text", said, at, at))
         line_is_plain = None if sentence.endswith("\n") else is_plain
-        return self._replace(repetition=repetition, in_fence=in_fence, line_is_plain=line_is_plain)
+        return self._replace(repetition=repetition, fence=fence, line_is_plain=line_is_plain)
 
 
 def _is_words(said: str) -> bool:
     """As against numbers, or a table or code that has no marks at the start of its lines."""
-    return 2 * sum(map(str.isalpha, said)) > len(said) and not re.search(r"[|=\t]|[;{]$", said)
+    is_code = re.search(r"[|=\t]|[;{]$", said) and not said.endswith((".", "!", "?"))
+    return 2 * sum(map(str.isalpha, said)) > len(said) and not is_code

@@ -1,6 +1,9 @@
 """Whether a run is doing anything new. A step is a call together with its result."""
 
+from enum import Enum
 from typing import NamedTuple
+
+from watchdogd.core import tools
 
 REMEMBERED_STEPS = 50
 _BLOCKS_FOR = 3.0
@@ -9,7 +12,7 @@ _IS_AWAIT, _MAY_BE_AWAIT = 25.0, 10.0
 """Gaps before a call. The model's own `await` leaves only a gap, but so does its thinking."""
 _EDITS = frozenset({"edit", "write", "delete"})
 _ACT_ELSEWHERE = frozenset({"mcp", "computerUse"})
-_PLANNING = frozenset({"updateTodos", "readTodos", "createPlan"})
+_PLANNING = frozenset({"updateTodos", "createPlan"})
 
 
 class Gist(NamedTuple):
@@ -78,7 +81,7 @@ class Repetition(NamedTuple):
     @property
     def may_do_new_work(self) -> bool:
         """An MCP or custom tool that succeeds may do something new, although it says the same."""
-        used = {step.tool for _, step in self.cycle} - _PLANNING
+        used = {step.tool for _, step in self.cycle if not tools.is_instant(step.tool)}
         return bool(used) and used <= _ACT_ELSEWHERE and not self.fails
 
     @property
@@ -110,20 +113,40 @@ class Repetition(NamedTuple):
         )
 
 
+class Difference(Enum):
+    """How steps that are alike last differed."""
+
+    RESULTS = "the results differ a little, as in a number, an id or a time"
+    ARGUMENTS = "the failure stays, but the arguments of the call differ"
+    PLANNING = "the steps are the same, but its plan or to-do list changes in between"
+    NO_OUTPUT = "a command prints nothing, so there is no result to compare"
+
+
 class Repeats(NamedTuple):
     """A run's steps, compared in three ways. The last two leave out its planning."""
 
     same: Repetition = Repetition()
     alike: Repetition = Repetition()
     despite_edits: Repetition = Repetition()
-    """The same, if the edits that succeeded are left out."""
+    """The same, if the edits, reads and searches that succeeded are left out."""
+    difference: Difference = Difference.RESULTS
 
     def after(self, gist: Gist, step: Step) -> "Repeats":
-        same = self.same.after(gist.exact, step)
+        same, despite_edits = self.same.after(gist.exact, step), self.despite_edits
         if step.tool in _PLANNING:
-            return self._replace(same=same)
-        if step.tool in _EDITS and not step.went_wrong:
-            despite_edits = self.despite_edits._replace(edits=True)
-        else:
-            despite_edits = self.despite_edits.after(gist.exact, step)
-        return Repeats(same, self.alike.after(gist.rough, step), despite_edits)
+            difference = self.difference if same.steps else Difference.PLANNING
+            return Repeats(same, self.alike, despite_edits, difference)
+        if step.went_wrong or not tools.is_instant(step.tool):
+            despite_edits = despite_edits.after(gist.exact, step)
+        elif step.tool in _EDITS:
+            despite_edits = despite_edits._replace(edits=True)
+        alike = self.alike.after(gist.rough, step)
+        differs = alike.steps and not same.steps
+        difference = _difference(gist, step, alike) if differs else self.difference
+        return Repeats(same, alike, despite_edits, difference)
+
+
+def _difference(gist: Gist, step: Step, alike: Repetition) -> Difference:
+    if gist.exact is None:
+        return Difference.NO_OUTPUT
+    return Difference.RESULTS if step.label in alike.labels else Difference.ARGUMENTS

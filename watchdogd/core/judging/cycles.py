@@ -1,7 +1,6 @@
 """What a run is repeating, how sure that is, and for how long it may go on."""
 
 from collections.abc import Iterator
-from enum import Enum
 from typing import NamedTuple
 
 from watchdogd.core import tools
@@ -15,25 +14,12 @@ SURE_STEPS, SUSPECTED_STEPS, ROUNDS = 4, 6, 2
 _SPARE = 30.0
 
 
-class Likeness(Enum):
-    """Each value says why a loop is sure or only suspected."""
-
-    SAME_TEXT = "it says the same sentences word for word, and makes no call"
-    SAME_STEPS = "the calls and their results are the same each time"
-    SAME_FAILURE = "the failure is the same each time, but the edits in between differ"
-    ALIKE = (
-        "the steps are alike, but a number, an id, an argument or its planning differs, "
-        "or a command left no output to compare"
-    )
-
-
 class Cycle(NamedTuple):
-    likeness: Likeness
     repetition: Repetition
-
-    @property
-    def is_sure(self) -> bool:
-        return self.likeness in (Likeness.SAME_TEXT, Likeness.SAME_STEPS)
+    is_sure: bool
+    why: str
+    """It is sure, or only suspected."""
+    is_text: bool = False
 
     def budget(self, case: Case) -> float:
         budgets = case.settings.budgets
@@ -41,7 +27,7 @@ class Cycle(NamedTuple):
 
     def why_a_wait(self, case: Case) -> str | None:
         run, repetition = case.run, self.repetition
-        if repetition.edits or self.likeness is Likeness.SAME_TEXT:
+        if repetition.edits or self.is_text:
             return None
         if repetition.is_mostly_waiting:
             return "most of its time goes on slow calls or pauses"
@@ -50,6 +36,9 @@ class Cycle(NamedTuple):
         if run.trace.background_task or (case.shells or unseen(run)).at_work:
             return "a background shell or subagent may be at work"
         return None
+
+    def seconds_left(self, case: Case) -> float:
+        return self.budget(case) - self.seconds(case)
 
     def is_going_round(self, now: float) -> bool:
         """False once its next step is long overdue."""
@@ -62,7 +51,7 @@ class Cycle(NamedTuple):
 def cycle_of(case: Case) -> Cycle | None:
     """The surest that is past its budget, or else the surest."""
     found = cycles(case.run) if case.run.active else []
-    overdue = (each for each in found if each.seconds(case) >= each.budget(case))
+    overdue = (each for each in found if each.seconds_left(case) <= 0)
     return next(overdue, found[0] if found else None)
 
 
@@ -72,15 +61,17 @@ def cycles(run: Run) -> list[Cycle]:
 
 
 def long_enough(trace: Trace) -> Iterator[Cycle]:
-    same, alike, despite_edits = trace.repeats
+    same, alike, despite_edits, difference = trace.repeats
     if trace.prose and _goes_round(trace.prose.repetition, SURE_STEPS):
-        yield Cycle(Likeness.SAME_TEXT, trace.prose.repetition)
+        why = "it says or thinks the same sentences word for word, and makes no call"
+        yield Cycle(trace.prose.repetition, is_sure=True, why=why, is_text=True)
     if _goes_round(same, SURE_STEPS):
-        yield Cycle(Likeness.SAME_STEPS, same)
+        yield Cycle(same, is_sure=True, why="the calls and their results are the same each time")
     if _goes_round(alike, SUSPECTED_STEPS):
-        yield Cycle(Likeness.ALIKE, alike)
+        yield Cycle(alike, is_sure=False, why=difference.value)
     if _goes_round(despite_edits, SUSPECTED_STEPS) and despite_edits.edits and despite_edits.fails:
-        yield Cycle(Likeness.SAME_FAILURE, despite_edits)
+        why = "the failure is the same each time, but the edits in between differ"
+        yield Cycle(despite_edits, is_sure=False, why=why)
 
 
 def _goes_round(repetition: Repetition, steps: int) -> bool:
@@ -89,7 +80,7 @@ def _goes_round(repetition: Repetition, steps: int) -> bool:
 
 def _has_begun_something_new(run: Run, cycle: Cycle) -> bool:
     """A call is reported while its arguments still stream in, so the start of one is not new."""
-    if cycle.likeness is Likeness.SAME_TEXT:
+    if cycle.is_text:
         return False
     calls, labels = run.trace.unanswered, cycle.repetition.labels
     if cycle.is_sure:

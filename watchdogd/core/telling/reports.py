@@ -213,7 +213,7 @@ def report_finding(finding: Finding, secrets: Sequence[str]) -> FindingReport:
     if finding.cycle:
         more = len(finding.cycle) - MAX_CYCLE_LISTED
         listed = [*quoted_cycle(finding, secrets), *[f"and {more} more"] * (more > 0)]
-        reason += f"{CYCLE_FOLLOWS}{'; '.join(listed)}."
+        reason += f"{CYCLE_FOLLOWS}{'; '.join(listed).removesuffix('.')}."
     run = report_run(finding.case, secrets)
     advice, since = advise(finding), finding.loop_since or finding.case.run.last_owner_activity
     return FindingReport(

@@ -7,7 +7,7 @@ from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.model import Run
 from watchdogd.core.facts.repetition import label
 from watchdogd.core.judging.budgets import call_budget
-from watchdogd.core.judging.cycles import Likeness, cycle_of, cycles
+from watchdogd.core.judging.cycles import cycle_of, cycles
 from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
 from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.text import count, short, span
@@ -32,7 +32,7 @@ def looping(case: Case) -> Finding | None:
     repetition, seconds, budget = cycle.repetition, cycle.seconds(case), cycle.budget(case)
     if seconds < budget:
         return None
-    unit = "sentence" if cycle.likeness is Likeness.SAME_TEXT else "step"
+    unit = "sentence" if cycle.is_text else "step"
     reason = (
         f"It {'has' if cycle.is_sure else 'seems to have'} done nothing new for {span(seconds)}, "
         f"repeating {count(len(repetition.cycle), unit)} {count(repetition.rounds, 'time')}."
@@ -94,12 +94,13 @@ def doubt_about(finding: Finding, warned_at: float) -> str | None:
     else:
         repetition, needed = cycle.repetition, STEPS_TO_CANCEL
         tries, last_at, longest = repetition.steps, repetition.last_at, repetition.longest_step
-        if repetition.may_be_poll and repetition.seconds < case.settings.budgets.slow_call:
+        may_be_poll = repetition.may_be_poll and not cycle.is_text
+        if may_be_poll and repetition.seconds < case.settings.budgets.slow_call:
             return "It pauses between its calls, as a poll does, and so has budgets.slow_call."
     if tries < needed:
         return f"A cancel needs {needed} steps of it, and there have been {tries}."
     if last_at < warned_at + wait:
-        return f"It must first go on for another {span(wait)}."
+        return f"It must first go on for another {span(warned_at + wait - last_at)}."
     if case.now - last_at > 2 * longest + 1:
         return "It has paused, and may be finishing."
     return None
