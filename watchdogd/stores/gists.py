@@ -8,22 +8,26 @@ from typing import Any
 from watchdogd.core import tools
 from watchdogd.core.facts.repetition import Gist
 
+# These go over whole outputs. Each begins with a character to look for, which makes it fast.
 _COLOUR = r"\x1b\[[0-9;?]*[A-Za-z]"
-_AMOUNT = r"(?<![\w.])(?:0m)?(\d{1,9}(?:\.\d+)?) ?"
-_SPEED = _AMOUNT + r"(?:[A-Za-z]+/s|s/[a-z]+)\b"
-_DURATION = _AMOUNT + r"([mµn]?s|secs?|seconds)\b"
-_PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
+_SPEED_OR_DURATION = (
+    r"(?P<amount>[0-9](?:(?<![\w.].)|(?<=0m.))\d{0,8}(?:\.\d+)?) ?"
+    r"(?:[A-Za-z]+/s|s/[a-z]+|(?P<unit>[mµn]?s|secs?|seconds))\b"
+)
 _TIME = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)"
 _DATE = r"(?:\d{2,4}[-/]\d\d[-/]\d{2,4}|\d\d? [A-Z][a-z][a-z])[ T]"
-# That of a log line or a progress bar. Any other time may be a position, as is `00:01:02`.
-_TIME_STAMP = rf"(?m)^\[?(?:{_DATE}|(?!00)(?=\d\d:\d\d:)){_TIME}|\[{_TIME}<[\d:?]+"
+# Any other time may be a position, as is `00:01:02` at the start of a line.
+_LOG_STAMP = rf"\n\[?(?:{_DATE}|(?!00)(?=\d\d:\d\d:)){_TIME}"
+_BAR_TIMES = rf"\[{_TIME}<[\d:?]+"
+
+_PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
 # A word with a digit in it, unless it is a numbered name such as `test_12`.
 _NUMBER_OR_ID = r"(?<![\w-])(?![A-Za-z]+_\d{1,3}(?![\w-]))[\w-]*?\d[\w-]*"
 _NAMED_AS_ID = r"(?i:(?<![a-z])id)\W{1,4}[\w-]+"
 _TEMPORARY_NAME = r"\btmp[\w.-]*(?:/[\w.-]+)?"
 _WORD = r"\w+"
 _EACH_END = 200
-_LETTERS_ALIKE = str.maketrans(dict.fromkeys(string.ascii_letters, "x"))
+_LETTERS_ALIKE = str.maketrans(string.ascii_letters, "x" * len(string.ascii_letters))
 _LONGEST_MASKED = 1 << 16
 _NO_EVIDENCE = Gist(None, None)
 
@@ -31,7 +35,7 @@ _NO_EVIDENCE = Gist(None, None)
 def gist(tool: str, args: dict[str, Any], result: dict[str, Any], *, went_wrong: bool) -> Gist:
     """The numbers are equal only within this process."""
     value = result["value"] if isinstance(result.get("value"), dict) else {}
-    call = (tool, repr({key: each for key, each in args.items() if key != "timeout"}))
+    call = (tool, repr(args | {"timeout": None} if tool == "shell" else args))
     if tool in ("edit", "write") and not went_wrong:
         return _of_edit(call, value)
     output = _output(tool, value, result)
@@ -42,7 +46,7 @@ def gist(tool: str, args: dict[str, Any], result: dict[str, Any], *, went_wrong:
     if not went_wrong and tool not in ("shell", "mcp"):
         return Gist(same := hash((call, output)), same)
     output = _without_timings(output, value.get("executionTime"))
-    outline = _outline(_masked(_TIME_STAMP, output))
+    outline = _outline(_masked(_BAR_TIMES, _masked(_LOG_STAMP, f"\n{output}", "\n")))
     if not went_wrong:
         return Gist(hash((call, output)), hash((call, outline)))
     status = str(value.get("exitCode"))
@@ -91,12 +95,13 @@ def _without_timings(output: str, milliseconds: object) -> str:
     """Less its colours, its speeds, and the durations that are of the call itself."""
     took = 1 + (milliseconds / 1000 if isinstance(milliseconds, int) and milliseconds < 1e12 else 0)
 
-    def unless_a_position(duration: re.Match[str]) -> str:
-        is_short = float(duration[1]) / _PER_SECOND.get(duration[2], 1) <= took
-        is_said_to_be_taken = duration.string.endswith("in ", 0, duration.start())
-        return "" if is_short or is_said_to_be_taken else duration[0]
+    def unless_a_position(found: re.Match[str]) -> str:
+        if found["unit"] is None or found.string.endswith("in ", 0, found.start()):
+            return ""
+        seconds = float(found["amount"]) / _PER_SECOND.get(found["unit"], 1)
+        return "" if seconds <= took else found[0]
 
-    return _masked(_DURATION, _masked(f"{_COLOUR}|{_SPEED}", output), unless_a_position)
+    return _masked(_SPEED_OR_DURATION, _masked(_COLOUR, output), unless_a_position)
 
 
 def _outline(output: str) -> tuple[str, str, str]:
@@ -113,5 +118,5 @@ def _failure(tool: str, args: dict[str, Any], output: str) -> tuple[str, ...]:
         plain = re.sub(f"{_TEMPORARY_NAME}|{_NAMED_AS_ID}|{_NUMBER_OR_ID}", "", text)
         return " ".join(word for word in re.findall(_WORD, plain) if word not in own_words)
 
-    start, end = said(output[: 10 * _EACH_END]), said(output[-10 * _EACH_END :])
+    start, end = said(output[: 5 * _EACH_END]), said(output[-5 * _EACH_END :])
     return tool, tools.program(tool, summary), start[:_EACH_END], end[-_EACH_END:]

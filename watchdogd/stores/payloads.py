@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -104,10 +103,11 @@ def _call_event(seq: int, at: float, message: dict[str, Any], status: str) -> Ev
     result = _part(message, "result")
     failed, value = "error" in (status, result.get("status")), _part(result, "value")
     went_wrong = failed or bool(value.get("exitCode") or value.get("isError"))
-    found = Gist()
-    if result and not any(_part(message, "truncated").values()):
-        with suppress(RecursionError):
-            found = gist(name, args, result, went_wrong=went_wrong)
+    is_whole = result and not any(_part(message, "truncated").values())
+    try:
+        found = gist(name, args, result, went_wrong=went_wrong) if is_whole else Gist()
+    except RecursionError:
+        found = Gist()
     return Event(
         *(seq, at, EventKind.CALL_CLOSE, call_id, name, summary, timeout, mcp_tool),
         failed=failed,

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from watchdogd.core.facts.repetition import Repetition, Step
 
 _LONGEST_SENTENCE = 200
-_SENTENCE = re.compile(
+_SENTENCE = (
     rf"[^\n]{{0,{_LONGEST_SENTENCE}}}?(?:\n|[.!?] |[\u3002\uff01\uff1f])"
     # Text with no full stop is cut between words, or else anywhere.
     rf"|(?=.{{{_LONGEST_SENTENCE + 2}}})(?:.{{1,{_LONGEST_SENTENCE}}} |.{{{_LONGEST_SENTENCE}}})"
 )
-_TABLE_LIST_OR_CODE = re.compile(r"\t|  | ?(?:[|>#{}\[\]<\u2022]|[-*+] |\d+[.)] )")
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_TABLE_LIST_OR_CODE = r"\t|  | ?(?:[|>#{}\[\]<\u2022]|[-*+] |\d+[.)] )"
+_FENCE = r"\s*(`{3,}|~{3,})"
 
 
 class Words(NamedTuple):
@@ -39,10 +39,10 @@ class Prose(NamedTuple):
     """None at the start of a line."""
 
     def extended(self, events: Iterable[Words]) -> "Prose":
-        prose = self
+        prose, next_sentence = self, re.compile(_SENTENCE).match
         for words in events:
             text, taken = prose.unfinished + words.text, 0
-            while sentence := _SENTENCE.match(text, taken):
+            while sentence := next_sentence(text, taken):
                 prose, taken = prose._after(sentence[0], words.at), sentence.end()
             prose = prose._replace(seq=words.seq, unfinished=text[taken:])
         return prose
@@ -51,10 +51,10 @@ class Prose(NamedTuple):
         """Tables, lists and code may repeat themselves. They can end a loop, but never make one."""
         fence, is_plain, repetition = self.fence, self.line_is_plain, self.repetition
         if is_plain is None:
-            if marks := _FENCE.match(sentence):
+            if marks := re.match(_FENCE, sentence):
                 is_closing = fence and marks[1].startswith(fence)
                 fence = "" if is_closing else fence or marks[1]
-            is_plain = not (fence or marks or _TABLE_LIST_OR_CODE.match(sentence))
+            is_plain = not (fence or marks or re.match(_TABLE_LIST_OR_CODE, sentence))
         said = sentence.strip()
         if said and not (is_plain and _is_words(said)) and hash(said) in repetition.recent:
             repetition = repetition._replace(recent=repetition.recent_with(hash(said)))

@@ -96,21 +96,20 @@ class Repetition(NamedTuple):
         if gist is None or gist not in self.recent:
             return Repetition(recent, at, at)
         seconds, cycle = max(0.0, at - self.last_at), self.cycle
-        if all(known != gist for known, _ in cycle):
+        if gist not in dict(cycle):
             cycle = (*cycle, (gist, step))
         gap = step.began_at - self.last_at
         is_wait = at - step.began_at >= _BLOCKS_FOR or gap >= _IS_AWAIT
+        waited = self.waited + seconds * is_wait
+        paused = self.paused + seconds * (is_wait or gap >= _MAY_BE_AWAIT)
+        last_at, longest_step = max(at, self.last_at), max(self.longest_step, seconds)
+        steps, edits = self.steps + 1, self.edits or step.tool in _EDITS
         return Repetition(
-            recent=recent,
-            since=self.since,
-            last_at=max(at, self.last_at),
-            steps=self.steps + 1,
-            cycle=cycle,
-            waited=self.waited + seconds * is_wait,
-            paused=self.paused + seconds * (is_wait or gap >= _MAY_BE_AWAIT),
-            longest_step=max(self.longest_step, seconds),
-            edits=self.edits or step.tool in _EDITS,
+            recent, self.since, last_at, steps, cycle, waited, paused, longest_step, edits
         )
+
+
+_NO_STEPS = Repetition()
 
 
 class Difference(Enum):
@@ -125,9 +124,9 @@ class Difference(Enum):
 class Repeats(NamedTuple):
     """A run's steps, compared in three ways. The last two leave out its planning."""
 
-    same: Repetition = Repetition()
-    alike: Repetition = Repetition()
-    despite_edits: Repetition = Repetition()
+    same: Repetition = _NO_STEPS
+    alike: Repetition = _NO_STEPS
+    despite_edits: Repetition = _NO_STEPS
     """The same, if the edits, reads and searches that succeeded are left out."""
     difference: Difference = Difference.RESULTS
 
@@ -140,7 +139,8 @@ class Repeats(NamedTuple):
             despite_edits = despite_edits.after(gist.exact, step)
         elif step.tool in _EDITS:
             despite_edits = despite_edits._replace(edits=True)
-        alike = self.alike.after(gist.rough, step)
+        has_been_the_same = self.alike is self.same and gist.rough == gist.exact
+        alike = same if has_been_the_same else self.alike.after(gist.rough, step)
         differs = alike.steps and not same.steps
         difference = _difference(gist, step, alike) if differs else self.difference
         return Repeats(same, alike, despite_edits, difference)
