@@ -29,7 +29,7 @@ def run_attached(scenario: Scenario, release: Release, folder: Path) -> History:
         lab.env["PYTHONPATH"] = str(release.folder)
         stand_ins = lab.processes()
         processes = Processes(lab, lambda: _start_daemon(lab, scenario))
-        model = Model(scenario, new_workspace(lab, "app", scenario), processes.strike)
+        model = Model(lab, scenario, new_workspace(lab, "app", scenario), processes.strike)
         lab.backend.director = model.play
         try:
             has_ended = _run_program(lab, model, processes, release)

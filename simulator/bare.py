@@ -40,7 +40,7 @@ class _SharedProgram:
 
     def run(self, scenario: Scenario) -> History:
         workspace = new_workspace(self.lab, f"app{next(self._numbers)}", scenario)
-        self._models.add(model := Model(scenario, workspace, None))
+        self._models.add(model := Model(self.lab, scenario, workspace, None))
         os.write(self._pipe, f"{workspace}\n".encode())
         try:
             self._program.until(lambda: model.journal.lines("done") or not self._program.alive)

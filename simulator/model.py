@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fixtures.backend import PROBE
+from fixtures.lab import Lab
 from fixtures.protobuf import dig, pack
 from fixtures.turn import Dropped, Refusal, Turn
 from simulator import times
@@ -44,10 +45,14 @@ def _refusal(kind: str) -> Refusal:
 
 class Model:
     def __init__(
-        self, scenario: Scenario, workspace: Path, strike: Callable[[Fault, str], None] | None
+        self,
+        lab: Lab,
+        scenario: Scenario,
+        workspace: Path,
+        strike: Callable[[Fault, str], None] | None,
     ) -> None:
         """`strike` makes a fault happen to a process. Without it there is no fault at all."""
-        self.scenario, self.workspace, self.strike = scenario, workspace, strike
+        self.lab, self.scenario, self.workspace, self.strike = lab, scenario, workspace, strike
         self.journal = Journal(workspace)
         self.jobs = {job.name: job for _, job in scenario.jobs()}
         self.mishaps: list[Mishap] = []
@@ -120,7 +125,7 @@ class Performance:
 
     def __init__(self, model: Model, turn: Turn, job: Job, own: Try) -> None:
         self._model, self._turn, self._job, self._try = model, turn, job, own
-        self._never_closes = False
+        self._never_closes = self._has_saved = False
 
     def go_on_from(self, first: int) -> None:
         job, turn = self._job, self._turn
@@ -147,9 +152,17 @@ class Performance:
             model.cue(job, "steer")
             self._wait_for("steered")
         if job.gives_up and job.gives_up.step == step:
+            self._let_checkpoint_arrive()
             model.cue(job, "give_up")
             if self._wait_for("gave_up") and job.gives_up.how.startswith("cancel"):
                 self._wait(lambda _: False)
+
+    def _let_checkpoint_arrive(self) -> None:
+        """The SDK may or may not store one that races a cancel, and a summary shows which."""
+        model = self._model
+        if self._has_saved and any(job.is_summary for job in model.jobs.values()):
+            agent_id = model.journal.lines("sending", job=self._job.name)[-1]["agent"]
+            self._wait(lambda _: model.lab.can_be_summarized(agent_id))
 
     def _meet_faults(self, step: int, during: bool) -> None:
         model = self._model
@@ -193,6 +206,7 @@ class Performance:
         if kind == "save":
             turn.checkpoint(f"{self._job.name} step {step + 1}")
             self._try.saves.append((step + 1, time.time()))
+            self._has_saved = True
         elif kind == "say":
             turn.say(f"Step {step}. ")
         elif kind == "think":

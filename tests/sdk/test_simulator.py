@@ -5,6 +5,7 @@ import itertools
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from rich.console import Console
@@ -57,6 +58,16 @@ def test_the_model_does_not_wait_for_a_python_that_was_killed(lab):
     simulation = simulate(lab, file)
 
     assert simulation.popen.wait() == 0, str(simulation)
+
+
+@pytest.mark.full
+@pytest.mark.needs(NEW_TS)
+def test_the_oracle_does_not_let_a_cancel_race_the_checkpoint_that_a_summary_needs(tmp_path):
+    jobs = (Job("a1", ("save",), gives_up=GivingUp("cancel", step=1)), Job("a2", is_summary=True))
+    scenario = Scenario((Agent("a", jobs),), NEW_TS, uses_http2=True)
+
+    with closing(Oracle(tmp_path)) as oracle:
+        assert {oracle.run(scenario).job("a2").status for _ in range(10)} == {"finished"}
 
 
 def skip_without(commit):
