@@ -48,11 +48,19 @@ class Cycle(NamedTuple):
         return self.repetition.seconds - case.lost_since(self.repetition.since)
 
 
+def overdue_cycle(case: Case) -> Cycle | None:
+    """The surest that is past its budget. Every sweep asks, so the cheap test comes first."""
+    run, shortest_budget = case.run, case.settings.budgets.loop
+    old = (each for each in long_enough(run.trace) if each.repetition.seconds >= shortest_budget)
+    overdue = (each for each in old if each.seconds_left(case) <= 0)
+    return next((each for each in overdue if not _has_begun_something_new(run, each)), None)
+
+
 def cycle_of(case: Case) -> Cycle | None:
     """The surest that is past its budget, or else the surest."""
-    found = cycles(case.run) if case.run.active else []
-    overdue = (each for each in found if each.seconds_left(case) <= 0)
-    return next(overdue, found[0] if found else None)
+    if not case.run.active:
+        return None
+    return overdue_cycle(case) or next(iter(cycles(case.run)), None)
 
 
 def cycles(run: Run) -> list[Cycle]:

@@ -7,7 +7,7 @@ from watchdogd.core.facts.action_log import ActionName
 from watchdogd.core.facts.model import Run
 from watchdogd.core.facts.repetition import label
 from watchdogd.core.judging.budgets import call_budget
-from watchdogd.core.judging.cycles import cycle_of, cycles
+from watchdogd.core.judging.cycles import cycles, overdue_cycle
 from watchdogd.core.judging.findings import Case, Finding, Kind, Level, Rule
 from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.text import count, short, span
@@ -26,12 +26,10 @@ def _is_busy(case: Case) -> bool:
 
 
 def looping(case: Case) -> Finding | None:
-    cycle = cycle_of(case)
+    cycle = overdue_cycle(case)
     if cycle is None or not _is_busy(case):
         return None
     repetition, seconds, budget = cycle.repetition, cycle.seconds(case), cycle.budget(case)
-    if seconds < budget:
-        return None
     unit = "sentence" if cycle.is_text else "step"
     reason = (
         f"It {'has' if cycle.is_sure else 'seems to have'} done nothing new for {span(seconds)}, "
@@ -89,7 +87,7 @@ def doubt_about(finding: Finding, warned_at: float) -> str | None:
         slow = (call for call in calls if not tools.is_instant(call.name))
         if any(case.now - c.since <= call_budget(c, case.settings.budgets).seconds for c in slow):
             return "One of its slow calls is within its budget, and may be at work."
-    elif (cycle := cycle_of(case)) is None or not cycle.is_sure:
+    elif (cycle := overdue_cycle(case)) is None or not cycle.is_sure:
         return "The loop is only suspected."
     else:
         repetition, needed = cycle.repetition, STEPS_TO_CANCEL
