@@ -29,6 +29,9 @@ USES_ASYNCIO = "asyncio" in sys.argv[2:]
 TICK = 0.2
 OUTLIVES_ITS_BRIDGE_BY = 5.0
 
+kept_runs: list[Any] = []
+"""httpcore can deadlock if the garbage collector frees a run whose stream is still open."""
+
 
 def in_thread(function: Callable[..., Any], *given: Any, **named: Any) -> "asyncio.Future[Any]":
     """Unlike those of `asyncio.to_thread`, its thread does not keep the program from exiting."""
@@ -111,6 +114,7 @@ class Sending:
         self.note("sending", agent=self.agent.agent_id)
         try:
             self.run = await call(self.agent.send, *self.request())
+            kept_runs.append(self.run)
             self.note("sent", run=self.run.id)
             looked_up = await self.look_up() if self.job.get("lookup") else None
         except sdk.CursorSDKError as error:
