@@ -31,7 +31,7 @@ RESUMED = [("cancel", "done"), ("resend", "done")]
 
 
 def folders(lab):
-    inside = (path for path in lab.root.rglob("*") if path.is_dir() and ".local" not in path.parts)
+    inside = (path for path in lab.find("*") if path.is_dir() and ".local" not in path.parts)
     return {path for path in inside if "node_modules" not in path.parts}
 
 

@@ -86,7 +86,7 @@ def test_a_relative_workspace_is_learned_from_the_owner_and_kept_across_a_restar
     watching = daemon(lab, *RESEND, "--idle", "3s", "--workspace", program.workspace)
 
     watching.until(lambda: any(action.new_run_status == "FINISHED" for action in ledger(lab)))
-    assert list(lab.root.rglob("made")) == [program.workspace / "made"]
+    assert lab.find("made") == [program.workspace / "made"]
     assert lab.turns(program.agent_id)[1]["checkpoint_notes"] == ["read README.md"]
 
 
@@ -105,7 +105,7 @@ def test_a_relative_workspace_that_was_never_seen_is_said_to_be_so_and_can_be_su
     by_hand = ("resend", program.run_id, "--set", "resend.tools=all", "--cwd")
     assert lab.watchdogd(*by_hand, "no-such-folder").status == 2
     assert lab.watchdogd(*by_hand, program.workspace.name).status == 0
-    assert list(lab.root.rglob("made")) == [program.workspace / "made"]
+    assert lab.find("made") == [program.workspace / "made"]
 
 
 @EVERY_SDK

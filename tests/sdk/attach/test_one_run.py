@@ -7,6 +7,7 @@ import pytest
 
 from fixtures import plays
 from fixtures.lab import until
+from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, FAILS, TYPESCRIPT, let_go_on, start, told
 from tests.support import (
     NEW_TS,
@@ -15,7 +16,6 @@ from tests.support import (
     hears_action,
     is_held,
     keyless_daemon,
-    our_processes,
     says,
 )
 
@@ -248,16 +248,19 @@ def test_a_daemon_that_is_killed_during_a_cancel_and_starts_again_still_resends(
     second.process.suspend()
     for desk in (lab.state / "attached").glob("watchdogd-*.sock"):
         desk.unlink()
-    first = keyless_daemon(lab)
-    program = lab.program("stuck-edit", sdk)
-    until(lambda: our_processes(lab), "No cancel was begun.")
+    program = lab.hung("stuck-edit", sdk)
+    relay, first = Relay(lab, ("cancel", "order")), keyless_daemon(lab)
+    until(relay.reached.is_set, first.__str__)
     first.popen.kill()
-    # What the daemon had begun outlives it, and so the cancel comes while there is no daemon.
+    first.popen.wait()
+    # The daemon's worker outlives it, and so the cancel comes while there is no daemon.
+    relay.go_on.set()
     is_held(lab)
 
     second.process.resume()
 
     assert program.hears("waited") == "finished"
+    relay.close()
 
 
 CANCELS_DURING_A_CALLBACK = """

@@ -94,10 +94,7 @@ def test_the_probe_has_the_jobs_model_and_nothing_else_of_it_and_leaves_nothing(
     assert probe["tool_headers"] == {"x-cursor-agent-allowed-tools": ""}
     assert probe["agent"] != program.agent_id and len(records(lab)) == 1
     assert set(started.read_text().split()) == {str(program.workspace)}
-    until(
-        lambda: not [*lab.root.rglob("*watchdogd-probe*")],
-        lambda: str([*lab.root.rglob("*watchdogd-probe*")]),
-    )
+    until(lambda: not lab.find("*watchdogd-probe*"), lambda: str(lab.find("*watchdogd-probe*")))
 
 
 @pytest.mark.full
