@@ -1,8 +1,11 @@
 """However a program reaches its job, it finds one run, a true history, and what we are doing."""
 
 import re
+import sqlite3
+from contextlib import closing
 from datetime import datetime
 
+import psutil
 import pytest
 
 from fixtures import plays
@@ -17,6 +20,7 @@ from tests.support import (
     is_held,
     keyless_daemon,
     says,
+    sweeps,
 )
 
 NOTICE = re.compile(r"watchdogd (waits|resent|gave up)\b")
@@ -245,7 +249,12 @@ def test_a_daemon_that_is_killed_during_a_cancel_and_starts_again_still_resends(
     # So that nothing depends on how fast a daemon starts, the second is there already: stopped,
     # and without its socket.
     second = keyless_daemon(lab, idle="10m")
-    second.process.suspend()
+    sweeps(lab)
+    with closing(sqlite3.connect(lab.state / "ledger.db", timeout=30)) as db:
+        # Stopped while it held a lock on the ledger, it would block the first.
+        db.execute("BEGIN EXCLUSIVE")
+        second.process.suspend()
+        until(lambda: second.process.status() == psutil.STATUS_STOPPED)
     for desk in (lab.state / "attached").glob("watchdogd-*.sock"):
         desk.unlink()
     program = lab.hung("stuck-edit", sdk)
