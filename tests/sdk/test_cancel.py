@@ -1,6 +1,7 @@
 """Cancelling through the real SDK."""
 
 import shutil
+import time
 
 import pytest
 
@@ -78,6 +79,9 @@ def test_a_run_that_wakes_between_decision_and_cancel_is_left_alone(lab, sdk, th
 
 def test_a_cancel_does_not_disturb_a_healthy_run_in_the_same_store(lab):
     stuck = lab.crashed()
+    # psutil can date a process up to a second early, and an older one might own the stuck run.
+    clearly_later = time.time() + 1.1
+    until(lambda: time.time() > clearly_later)
     healthy = lab.hung("paused")
 
     done = scan(lab, *QUICK, *CANCEL)
