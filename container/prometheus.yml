@@ -1,4 +1,4 @@
-# Scrapes one watchdogd on this machine. docs/monitoring.md has a job for a fleet of sidecars.
+# Scrapes one watchdogd on this machine. docs/reference/monitoring.md has a job for a fleet of sidecars.
 global:
   scrape_interval: 30s
   evaluation_interval: 30s

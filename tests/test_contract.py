@@ -121,7 +121,7 @@ def test_the_json_has_every_name_of_the_contract(lab, store):
 
 
 def test_the_manual_has_every_name_of_the_contract():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     # The protocol is between our own files, and no user has to know it.
     names = (name for part in CONTRACT.keys() - {"protocol"} for name in CONTRACT[part])
     leaves = {re.split("[. ]", name)[-1] for name in names}
@@ -129,7 +129,7 @@ def test_the_manual_has_every_name_of_the_contract():
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", ROOT / "fixtures/README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "fixtures/README.md", *(ROOT / "docs").rglob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = (page.parent / path if path else page).resolve()
             assert target.exists(), f"{page.name} links to {path}"

@@ -80,5 +80,5 @@ def test_the_metrics_pass_promtool_and_are_all_in_the_manual(pod):
     linted = run("promtool", "check", "metrics", stdin=metrics)
     assert linted.stdout + linted.stderr == ""
     served = set(re.findall(r"^# TYPE (watchdogd_\w+)(?<!_created) ", metrics, re.M))
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     assert served == set(re.findall(r"^\| `(watchdogd_\w+)`", manual, re.M))

@@ -5,7 +5,9 @@ import re
 from machine import UID, WORKSPACE
 from rig import API_KEY, ROOT, until
 
-SERVER, QUEUE, CI = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+SERVER, QUEUE, CI = re.findall(
+    r"```sh\n(.*?)```", (ROOT / "docs/reference/recipes.md").read_text(), re.S
+)
 FAILS = "play: error unauthenticated Authentication error"
 ASK = f"""import sys, urllib.request
 print(urllib.request.urlopen(f"http://127.0.0.1:{{sys.argv[1]}}/ann", {FAILS.encode()}).read())"""

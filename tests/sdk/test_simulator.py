@@ -230,7 +230,7 @@ def test_bad_input_is_refused_with_its_cause(lab, arguments, cause):
 
 
 def test_the_manual_has_just_the_promises_that_are_checked():
-    page = (ROOT / "docs/promises.md").read_text().partition("## What is not promised")[0]
+    page = (ROOT / "docs/reference/promises.md").read_text().partition("## What is not promised")[0]
     listed = [each.removeprefix("- ") for each in page.splitlines() if each.startswith("- ")]
 
     assert sorted(listed) == sorted(PROMISES.values())
