@@ -30,6 +30,9 @@ class Notify:
     command: tuple[str, ...] = key(
         (), _command, "argv, no shell; it gets the event as JSON on stdin", secret=True
     )
+    only_when_needed: bool = key(
+        False, values.boolean, "one message when a person must act, and one when that is over"
+    )
     details: bool = key(False, values.boolean, "put call arguments and results in Apprise messages")
     keep_trying: float = key(
         DAY, positive_duration, "how long a notification waits for a receiver that is down"
