@@ -262,7 +262,7 @@ def test_max_wait_counts_all_the_waits_of_a_job_and_after_a_hang_says_that_we_ga
     program = queue(lab, sdk, ["Hang."])
 
     assert (program.hears("job"), program.hears("code")) == ("cancelled", "watchdogd_gave_up")
-    assert told(program, "notice")[-1] == "watchdogd gave up: the wait would be too long."
+    assert told(program, "notice")[-1] == "watchdogd gave up: the caller would wait too long."
     # The waits are none, 5 to 8 s and 13 to 18 s, and only their sum is too long.
     assert done(lab).count(("resend", "program")) == 2
 

@@ -73,12 +73,12 @@ class About(NamedTuple):
 
 HOLDS = {
     HoldCode.DRY_RUN: About(Lifts.NOT_BY_ITSELF, "this is a dry run"),
-    HoldCode.PAUSED: About(Lifts.ONCE_CONTINUED, "a person has paused watchdogd"),
-    HoldCode.ACT_AFTER: About(Lifts.IN_TIME, "the finding is too new to act on"),
+    HoldCode.PAUSED: About(Lifts.ONCE_CONTINUED, "watchdogd is paused"),
+    HoldCode.ACT_AFTER: About(Lifts.IN_TIME, "the problem is too new to act on"),
     HoldCode.MAX_ACTIONS: About(Lifts.WITH_ROOM, "too many actions were taken lately"),
     HoldCode.COPIED_STORE: About(Lifts.NOT_BY_ITSELF, "the store may be a copy"),
-    HoldCode.OTHER_USER: About(Lifts.NOT_BY_ITSELF, "the store is another user's"),
-    HoldCode.READ_ONLY: About(Lifts.NOT_BY_ITSELF, "watchdogd cannot write there"),
+    HoldCode.OTHER_USER: About(Lifts.NOT_BY_ITSELF, "the store belongs to another user"),
+    HoldCode.READ_ONLY: About(Lifts.NOT_BY_ITSELF, "watchdogd has no write access"),
     HoldCode.UNSUPPORTED_STORE: About(
         Lifts.NOT_BY_ITSELF, "this kind of store cannot be changed safely"
     ),
@@ -100,7 +100,7 @@ HOLDS = {
     HoldCode.NO_API_KEY: About(Lifts.NOT_BY_ITSELF, "watchdogd has no API key"),
     HoldCode.NO_TOOLS: About(Lifts.NOT_BY_ITSELF, "the agent's tools are unknown"),
     HoldCode.OWN_OPTIONS: About(Lifts.NOT_BY_ITSELF, "only the program has the agent's options"),
-    HoldCode.PASSED_ON: About(Lifts.NOT_BY_ITSELF, "the program already got the run's ending"),
+    HoldCode.PASSED_ON: About(Lifts.NOT_BY_ITSELF, "the program already got the error"),
     HoldCode.CLOSED: About(Lifts.NOT_BY_ITSELF, "the program closed the agent"),
     HoldCode.IN_FLIGHT: About(
         Lifts.ONCE_CONTINUED, "work that the old run began is still going on"
@@ -111,19 +111,17 @@ HOLDS = {
     HoldCode.CEILING: About(Lifts.NOT_BY_ITSELF, "the job is over its limit"),
     HoldCode.NOT_ATTACHED: About(Lifts.NOT_BY_ITSELF, "the program is not attached"),
     HoldCode.NO_STEER: About(Lifts.NOT_BY_ITSELF, "the program's SDK is too old for a nudge"),
-    HoldCode.LOOP_UNPROVEN: About(
-        Lifts.NOT_BY_ITSELF, "it is not yet sure that the run is looping"
-    ),
+    HoldCode.LOOP_UNPROVEN: About(Lifts.NOT_BY_ITSELF, "the loop is not certain"),
     HoldCode.TOO_OLD: About(Lifts.NOT_BY_ITSELF, "the run stopped too long ago"),
     HoldCode.ERROR_CLASS: About(Lifts.NOT_BY_ITSELF, "a resend would not help with this error"),
     HoldCode.ATTEMPTS: About(Lifts.NOT_BY_ITSELF, "the job has had all its tries"),
-    HoldCode.BACKOFF: About(Lifts.SHORTLY, "there is a pause between tries"),
+    HoldCode.BACKOFF: About(Lifts.SHORTLY, "it waits a little between tries"),
     HoldCode.OUTAGE: About(Lifts.IN_TIME, "the service is down"),
-    HoldCode.PROBING: About(Lifts.SHORTLY, "it is checking whether the service is down"),
-    HoldCode.MAX_WAIT: About(Lifts.NOT_BY_ITSELF, "the wait would be too long"),
+    HoldCode.PROBING: About(Lifts.SHORTLY, "watchdogd is checking the service"),
+    HoldCode.MAX_WAIT: About(Lifts.NOT_BY_ITSELF, "the caller would wait too long"),
     HoldCode.BUSY: About(Lifts.SHORTLY, "another action comes first"),
     HoldCode.NEXT_SCAN: About(Lifts.NOT_BY_ITSELF, "it is left to the next scan"),
-    HoldCode.LEDGER: About(Lifts.NOT_BY_ITSELF, "the ledger cannot be written"),
+    HoldCode.LEDGER: About(Lifts.NOT_BY_ITSELF, "watchdogd cannot write its records"),
 }
 
 
