@@ -18,7 +18,7 @@ from watchdogd.core.judging.rules.runaway import runaway
 from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.core.telling.reports import FindingReport
 from watchdogd.owners.attached.records import fleet_of
-from watchdogd.stores.source import Source, of_history
+from watchdogd.stores.source import Row, Source, of_history
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
@@ -45,8 +45,14 @@ class Explanation(NamedTuple):
     """Whole, of the last run of its chain, if that was resent and has finished."""
 
 
-def explain(settings: Settings, typed: str, warn: Callable[[str], None]) -> Explanation:
-    source, row = fleet_of(settings).find(typed, time.time())
+def find(settings: Settings, typed: str) -> tuple[Source, Row]:
+    """The run that a person means, with its store."""
+    return fleet_of(settings).find(typed, time.time())
+
+
+def explain(
+    settings: Settings, source: Source, row: Row, warn: Callable[[str], None]
+) -> Explanation:
     run_id, pinned = row.run_id, {source.path: frozenset({row.run_id})}
     scope = Scope(
         replace(settings, workspaces=()),

@@ -211,7 +211,7 @@ def _print(explained: Explanation, used: InForce) -> None:
 
 def explain(typed: str) -> None:
     used = in_force(options.flags())
-    explained = tool.explain(used.settings, typed, streams.warn)
+    explained = tool.explain(used.settings, *tool.find(used.settings, typed), streams.warn)
     if options.as_json():
         streams.write_json(_json(explained, used))
     else:
