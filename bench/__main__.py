@@ -8,7 +8,19 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from bench import attach, contention, daemon, heap, ledger, loops, on_call, orphans, scan, waits
+from bench import (
+    attach,
+    contention,
+    daemon,
+    heap,
+    large,
+    ledger,
+    loops,
+    on_call,
+    orphans,
+    scan,
+    waits,
+)
 from fixtures.lab import Lab
 
 PARTS = {
@@ -27,6 +39,7 @@ PARTS = {
     "top": on_call.top_of_many,
     "report": on_call.report_of_a_night,
     "idle": daemon.idle_stores,
+    "large": large.many_problems,
     "busy": daemon.busy_store,
     "memory": daemon.million_events,
     "latency": daemon.latency,

@@ -15,6 +15,12 @@ from fixtures.lab import Child, Lab, until
 
 WATCHDOGD = Path(sys.executable).with_name("watchdogd")
 DAY = 86_400
+_PEAK = """
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -84,3 +90,15 @@ def seconds_and_peak(child: Child) -> tuple[float, float]:
     if child.status != 0:
         raise RuntimeError(str(child))
     return took, peak / 1e6
+
+
+def peak_megabytes(lab: Lab, *command: object) -> float:
+    """The most that it had resident, as the kernel counts it.
+
+    A small process starts it, because the count begins at the size of the parent.
+    """
+    words = [sys.executable, "-c", _PEAK, *map(str, command)]
+    done = subprocess.run(words, capture_output=True, text=True, env=lab.env)
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        raise RuntimeError(f"{command} failed: {done.stderr}")
+    return int(done.stdout) * 1024 / 1e6
