@@ -60,7 +60,7 @@ def test_it_and_explain_speak_for_the_daemons_flags_unless_given_their_own(lab, 
     )
     assert not any(b"a-secret" in file.read_bytes() for file in lab.state.glob("daemon-*"))
     stop(watching)
-    assert "Will report the run" in says(lab, "explain", "thinking").out
+    assert "Would report the run" in says(lab, "explain", "thinking").out
     assert not list(lab.state.glob("daemon-*"))
 
 
@@ -74,8 +74,8 @@ def test_they_follow_the_config_that_the_daemon_holds_and_not_one_that_it_refuse
     sweeps(lab)
 
     shown = says(lab, "status").out
-    assert "stuck resend" in shown and "dry run" in shown
-    assert "only says so" in says(lab, "explain", "thinking").out
+    assert "resends stuck and crashed runs" in shown and "dry run" in shown
+    assert "dry run, so nothing is done" in says(lab, "explain", "thinking").out
     assert "not valid TOML" in says(lab, "doctor", statuses=(2,)).out
     assert "policy.stuck in the config" not in watching.err
 

@@ -119,7 +119,7 @@ def _result(
         case ActionName.RESEND:
             if not is_done or not isinstance(new_run_id := reply.get("new_run"), str):
                 return failure
-            went_on = f"Its program sent again, and goes on as {short(new_run_id)}."
+            went_on = f"The job goes on in its program, as {short(new_run_id)}."
             return Result(Outcome.DONE, went_on, new_run_id=new_run_id)
         case ActionName.NUDGE:
             return _of_nudge(reason) if is_done else failure
@@ -136,11 +136,11 @@ def _of_cancel(action: Action, run: Run | None) -> Result:
     if run and run.status is Status.FINISHED:
         return Result(Outcome.CALLED_OFF, "The run ended by itself, as FINISHED.")
     if not action.beside_owner:
-        done = "The run is cancelled, and the program that resumed its agent can send."
+        done = "The program that resumed the agent can now send."
     elif action.owes_resend:
-        done = "Its program cancelled the run, and waits for the resend."
+        done = "The agent is free, and the ending is kept from the program for a resend."
     else:
-        done = "Its program cancelled the run, and has been given that ending."
+        done = "The agent is free, and the program has been told."
     return Result(Outcome.DONE, done, owner_released=True)
 
 
@@ -155,10 +155,20 @@ def _of_probe(met: object, run: Run | None, secrets: Sequence[str], errors: Erro
         return Result(Outcome.DONE, "The service works.", verdict=Verdict.WORKS)
     error = scrub(met, secrets, 400) or "no message"
     if run and run.failure and likeness(met, errors) == likeness(run.failure, errors):
-        return Result(Outcome.DONE, f"It failed alike: {error}", verdict=Verdict.FAILS_ALIKE)
+        return Result(
+            Outcome.DONE,
+            f"A test prompt failed in the same way: {error}",
+            verdict=Verdict.FAILS_ALIKE,
+        )
     if met == _PROBE_TIMED_OUT:
-        return Result(Outcome.DONE, "It got no answer in time.", verdict=Verdict.NO_ANSWER)
-    return Result(Outcome.DONE, f"It failed otherwise: {error}", verdict=Verdict.FAILS_OTHERWISE)
+        return Result(
+            Outcome.DONE, "A test prompt got no answer in time.", verdict=Verdict.NO_ANSWER
+        )
+    return Result(
+        Outcome.DONE,
+        f"A test prompt failed with another error: {error}",
+        verdict=Verdict.FAILS_OTHERWISE,
+    )
 
 
 def catch_up(

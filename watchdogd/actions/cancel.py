@@ -115,9 +115,9 @@ def _result(run: Run, *, owner_gone: bool) -> Result:
     end = run.trace.end
     if run.error or (end and end.name in STOPPED and end.at < (run.ended_at or 0.0)):
         return Result(Outcome.CALLED_OFF, "Its program cancelled the run first.")
-    reason = "The run is cancelled and its agent is free"
+    reason = "The agent is free"
     if run.let_go:
-        reason += "; its program let go"
+        reason += ", and the program has seen the cancel"
     elif not owner_gone:
-        reason += ", but its program has not let go"
+        reason += ", but the program has not seen the cancel"
     return Result(Outcome.DONE, f"{reason}.", owner_released=owner_gone or run.let_go)

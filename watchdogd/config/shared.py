@@ -1,4 +1,4 @@
-"""A daemon's settings as JSON, for the commands that speak for it. No secret is among them."""
+"""The settings of a daemon or a `run` as JSON, for other commands. No secret is among them."""
 
 import json
 import os
@@ -30,14 +30,14 @@ def daemon_note(settings: Settings, started_at: float) -> str:
         {
             "pid": os.getpid(),
             "started_at": started_at,
-            "settings": _shared(settings),
+            "settings": settings_json(settings),
             "hook": hook and (shutil.which(hook) or hook),
             "notify_urls": len(settings.notify.urls),
         }
     )
 
 
-def _shared(settings: Settings) -> dict[str, Any]:
+def settings_json(settings: Settings) -> dict[str, Any]:
     general = {name: asdict(section) for name, section in settings.general._asdict().items()}
     return {name: getattr(settings, name) for name in _PLAIN} | {
         "general": _without_secrets(general),
@@ -51,7 +51,7 @@ def _frozen(value: Any) -> Any:
 
 
 def _known(sections: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """The daemon may be of another version, with keys that this one lacks."""
+    """The writer may be of another version, with keys that this one lacks."""
     return {
         name: {key: _frozen(value) for key, value in keys.items() if key in keys_of(SECTIONS[name])}
         for name, keys in sections.items()

@@ -1,6 +1,6 @@
-"""How other commands learn that a daemon is sweeping, and with which settings.
+"""How other commands learn that a daemon or a `run` is sweeping, and with which settings.
 
-Each daemon keeps a locked file with the time of its last sweep. The lock ends with the daemon, and
+Each keeps a locked file with the time of its last sweep. The lock ends with the process, and
 the clock is the monotonic one, so neither a stale file nor a stepped clock can mislead.
 """
 
@@ -8,12 +8,14 @@ import glob
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from watchdogd.ledger import claims
 
 GRACE = 30.0
 _WIDTH = 48
+
+Mode = Literal["daemon", "run"]
 
 
 class Beat(NamedTuple):
@@ -30,18 +32,22 @@ class Beat(NamedTuple):
         return self.age <= 3 * self.poll + GRACE
 
 
-def _files(state_dir: str) -> list[str]:
-    return glob.glob(os.path.join(glob.escape(state_dir), "daemon-*.beat"))
+def _files(state_dir: str, mode: Mode) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(state_dir), f"{mode}-*.beat"))
 
 
 def last_beat(state_dir: str) -> Beat | None:
     """The latest of any daemon that is still running."""
+    return max(live_beats(state_dir, "daemon"), default=None)
+
+
+def live_beats(state_dir: str, mode: Mode) -> list[Beat]:
     beats = []
-    for path in filter(claims.is_locked, _files(state_dir)):
+    for path in filter(claims.is_locked, _files(state_dir, mode)):
         with suppress(OSError, ValueError, TypeError), open(path) as file:
             at, poll = map(float, file.read().split())
             beats.append(Beat(at, poll, path))
-    return max(beats, default=None)
+    return beats
 
 
 def _note_path(beat_path: str) -> str:
@@ -49,24 +55,24 @@ def _note_path(beat_path: str) -> str:
 
 
 def note_of(beat: Beat) -> bytes:
-    """What that daemon says of itself; nothing, if it is of an earlier version."""
+    """What that process says of itself; nothing, if it is of an earlier version."""
     with suppress(OSError), open(_note_path(beat.path), "rb") as file:
         return file.read()
     return b""
 
 
 class Heartbeat:
-    def __init__(self, state_dir: str) -> None:
+    def __init__(self, state_dir: str, mode: Mode = "daemon") -> None:
         self.last: Beat | None = None
         self._state_dir = state_dir
-        self._path = os.path.join(state_dir, f"daemon-{os.urandom(6).hex()}.beat")
+        self._path = os.path.join(state_dir, f"{mode}-{os.urandom(6).hex()}.beat")
         self._fd: int | None = None
         self._note = ""
         self._made: list[str] = []
         while not os.path.exists(state_dir):
             self._made.append(state_dir)
             state_dir = os.path.dirname(state_dir)
-        for path in _files(self._state_dir):
+        for path in _files(self._state_dir, mode):
             if not claims.is_locked(path):
                 claims.drop(_note_path(path))
                 claims.drop(path)

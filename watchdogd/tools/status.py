@@ -1,193 +1,84 @@
 """What is going on now, and what will happen next. It never acts."""
 
+import json
 import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
 
 from watchdogd import config
+from watchdogd.config.settings import Settings
+from watchdogd.config.shared import settings_json
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import LedgerError
-from watchdogd.core.facts.action_log import ActionName
-from watchdogd.core.facts.model import Status
-from watchdogd.core.judging.cycles import Cycle, cycle_of
-from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.facts.attachment import Attachment
+from watchdogd.core.facts.model import Run, Store
+from watchdogd.core.judging.findings import Kind
 from watchdogd.core.judging.processes import LEVELS, PREFIX
-from watchdogd.core.telling.reports import FindingReport, name_of
-from watchdogd.core.text import scrub, span
+from watchdogd.core.telling.reports import FindingReport
+from watchdogd.ledger.heartbeat import Mode
 from watchdogd.owners import processes
 from watchdogd.sweep.scope import Scope
-from watchdogd.sweep.sweeper import Sweep, Sweeper
+from watchdogd.sweep.sweeper import Sweeper
 from watchdogd.tell.outlets import Outlets
-from watchdogd.tools.explain import forecast
-from watchdogd.tools.in_force import InForce, in_force
+from watchdogd.tools.in_force import InForce, Supervisor, in_force
+from watchdogd.tools.line import Line, Look
 
-
-class Next(NamedTuple):
-    action: str | None
-    """`report`, or an action's name. None if nothing is to come."""
-    at: float | None = None
-    """None if it is held with no end in sight."""
-    hold: HoldCode | None = None
-    was_nudged: bool = False
-
-    def words(self, now: float) -> str:
-        if self.action is None:
-            return "-"
-        if self.hold is HoldCode.LOOP_UNPROVEN:
-            return "cancel if it goes on"
-        if self.was_nudged:
-            return "nudged; nothing more"
-        if self.at is None:
-            return f"{self.action} held: {self.hold}" if self.hold else "only reported"
-        when = f"in {span(round(self.at - now))}" if self.at > now + 0.5 else "now"
-        return f"{self.action} {when}" + (f" ({self.hold})" if self.hold else "")
-
-
-class Line:
-    """One run. Most of what it says is worked out only when it is shown."""
-
-    def __init__(
-        self, case: Case, finding: FindingReport | None, decisions: list[Decision], board: "Board"
-    ) -> None:
-        self.case, self.finding = case, finding
-        self._decisions, self._sweep = decisions, board.sweep
-        self._secrets = board.used.settings.secrets
-        self.budget = case.budget
-        self.has_problem = finding is not None and finding.is_problem
-
-    @property
-    def urgency(self) -> tuple[int, float]:
-        """Lowest first: active problems by age, healthy runs by time left, and ended ones."""
-        run = self.case.run
-        if not run.active and not self.case.driver.keeps_ending_back:
-            return 2, -run.last_activity
-        if self.has_problem:
-            return 0, (self.finding and self.finding.since) or run.last_activity
-        if self.budget is None:
-            return 1, math.inf
-        budgets, due_at = self.case.settings.budgets, self.case.silent_since + self.budget.seconds
-        if budgets.max_duration:
-            due_at = min(due_at, self.case.reaches(budgets.max_duration))
-        return 1, due_at
-
-    @cached_property
-    def name(self) -> str | None:
-        return name_of(self.case.run, self._secrets)
-
-    @cached_property
-    def _cycle(self) -> Cycle | None:
-        return cycle_of(self.case)
-
-    @property
-    def _repeats_within_budget(self) -> bool:
-        cycle = self._cycle
-        return not self.has_problem and cycle is not None and cycle.is_going_round(self.case.now)
-
-    @cached_property
-    def doing(self) -> str:
-        run, kind = self.case.run, self.finding.kind if self.finding else None
-        calls = run.trace.unanswered or run.trace.open_calls
-        is_in_call = calls and not run.trace.has_moved_past(calls[-1])
-        call = f"{calls[-1].mcp_tool or calls[-1].name} {calls[-1].summary}" if is_in_call else ""
-        cycle = self._cycle
-        labels = cycle.repetition.labels if cycle else ()
-        repeated = "; ".join([*labels[:3], *["and more"] * (len(labels) > 3)])
-        if not run.active:
-            words = f"failed: {run.failure}" if run.failure else run.status.lower()
-        elif self.case.owner_gone:
-            words = "crashed"
-        elif cycle and kind is Kind.LOOPING_RUN:
-            words = f"{'looping' if cycle.is_sure else 'may be looping'}: {repeated}"
-        elif run.call and not self.case.hook:
-            words = f"in {run.call}"
-        elif self.case.stop:
-            words = "its program is stopped"
-        elif self.case.hook:
-            words = f"in a hook: {call}" if call else "in a hook"
-        elif self.case.own_work:
-            words = f"in its program: {self.case.own_work[0].name}"
-        elif self._repeats_within_budget:
-            words = f"repeating: {repeated}"
-        elif call:
-            words = call
-        elif run.status is Status.QUEUED:
-            words = "no prompt yet"
-        elif self.budget and self.budget.tool:
-            words = f"background {self.budget.tool}"
-        elif self.case.driver.in_flight:
-            words = self.case.driver.in_flight[0].name
-        else:
-            words = "starting" if run.trace.last_output_at is None else "with the model"
-        lead = {
-            Kind.STUCK_RUN: "stuck: ",
-            Kind.RUNAWAY_RUN: "runaway: ",
-            Kind.RETRY_LOOP: "retrying: ",
-        }
-        has_lead = kind in lead and not self.case.owner_gone
-        return scrub((lead[kind] if kind and has_lead else "") + words, self._secrets, 200)
-
-    @cached_property
-    def next(self) -> Next:
-        now = self.case.now
-        if self._decisions:
-            steps = [_next(decision, now) for decision in self._decisions]
-            return next((step for step in steps if step.at), steps[-1])
-        if self.has_problem:
-            return Next("report", was_nudged=bool(self.case.log.nudges(self.case.run.run_id)))
-        if self._cycle and self._repeats_within_budget:
-            acts = self.case.settings.policy.looping != "report"
-            action = "nudge" if acts and self.case.driver.can(ActionName.NUDGE) else "report"
-            return Next(action, now + self._cycle.seconds_left(self.case))
-        coming = forecast(self.case, self._sweep)
-        if coming is None or coming.first_step is None:
-            return Next(coming.choice, coming.due_at) if coming else Next(None)
-        step = _next(coming.first_step, coming.due_at)
-        return step._replace(action=coming.choice) if step.at else step
-
-
-def _next(decision: Decision, due_at: float) -> Next:
-    """A look never writes, so a step that nothing else holds is held as a dry run."""
-    hold, action = decision.hold, decision.intent.name
-    if hold is None or hold.code in (HoldCode.DRY_RUN, HoldCode.BUSY, HoldCode.PROBING):
-        return Next(action, due_at)
-    return Next(action, hold.until, hold.code)
+__all__ = ["Board", "Line", "Lookout"]
 
 
 class Board:
-    """One look."""
+    """All that one screen shows."""
 
     def __init__(
-        self, used: InForce, sweep: Sweep, only_in: tuple[str, ...], recorded: list[FindingReport]
+        self,
+        used: InForce,
+        look: Look,
+        supervised: Sequence[Look],
+        only_in: tuple[str, ...],
+        recorded: list[FindingReport],
     ) -> None:
-        self.used, self.sweep = used, sweep
-        findings = {run_id: report for report in sweep.reports for run_id in report.run_ids}
-        decisions: dict[str, list[Decision]] = {}
-        for decision in sweep.decisions:
-            decisions.setdefault(decision.intent.run_id, []).append(decision)
+        self.used, self.sweep = used, (sweep := look.sweep)
         admits = replace(used.settings, workspaces=only_in).admits
-        lines = (
-            Line(case, findings.get(case.run.run_id), decisions.get(case.run.run_id, []), self)
-            for case in sweep.judgement.cases
-            if (case.run.active or case.run.is_latest) and admits(case.run.folder)
-        )
-        shown = (
-            e
-            for e in lines
-            if e.case.run.active or e.case.driver.keeps_ending_back or e.has_problem
-        )
+        lines = {_key(line): line for line in _lines(look)}
+        for each in supervised:
+            comes_first = used.comes_before_daemon(each.settings)
+            lines |= {_key(e): e for e in _lines(each) if comes_first or _key(e) not in lines}
+        shown = (line for line in lines.values() if admits(line.case.run.folder))
         self.lines = sorted(shown, key=lambda line: line.urgency)
+        sweeps = [each.sweep for each in (look, *supervised)]
+        self.stores_read = len(
+            {s.path for e in sweeps for s in e.judgement.sdk_stores if not s.error}
+        )
+        self.pauses = list(dict.fromkeys(pause for each in sweeps for pause in each.pauses))
         about_processes = {
             each.id: each for each in (*recorded, *sweep.reports) if _is_of_process(each)
         }
         self.processes = [e for e in about_processes.values() if e.run and admits(e.run.workspace)]
         """The findings about them."""
         self.unreadable = [store for store in sweep.judgement.stores if store.error]
-        self.outage = next((each for each in sweep.reports if each.kind is Kind.OUTAGE), None)
+        reports = (report for each in sweeps for report in each.reports)
+        self.outage = next((each for each in reports if each.kind is Kind.OUTAGE), None)
+
+
+def _key(line: Line) -> tuple[str, str]:
+    return line.case.store.path, line.case.run.run_id
+
+
+def _lines(look: Look) -> Iterator[Line]:
+    """Of the active runs, and the ended ones that have a problem or whose program still waits."""
+    findings = {run_id: report for report in look.sweep.reports for run_id in report.run_ids}
+    decisions: defaultdict[str, list[Decision]] = defaultdict(list)
+    for decision in look.sweep.decisions:
+        decisions[decision.intent.run_id].append(decision)
+    for case in look.sweep.judgement.cases:
+        run = case.run
+        if run.active or run.is_latest:
+            line = Line(case, findings.get(run.run_id), decisions.get(run.run_id, []), look)
+            if run.active or case.driver.keeps_ending_back or line.has_problem:
+                yield line
 
 
 class Lookout:
@@ -197,25 +88,47 @@ class Lookout:
         self._flags = flags
         own = config.load_what_is_right(flags)
         self._only_in = own.workspaces
-        self._sweeper = Sweeper(own.state_dir, Outlets(lambda told: None, warn))
+        self._state_dir, self._outlets = own.state_dir, Outlets(lambda told: None, warn)
+        self._sweeper = Sweeper(own.state_dir, self._outlets)
+        self._for_supervisors: dict[str, Sweeper] = {}
 
     def look(self, used: InForce | None = None) -> Board:
         used = used or in_force(self._flags)
-        scope = Scope(
-            used.settings,
-            records=False,
-            adopts=False,
-            shows_waits=True,
-            sees_programs=True,
-            notices_after=math.inf,
-        )
-        return Board(used, self._sweeper.sweep(scope, time.time()), self._only_in, self._recorded())
+        sweep = self._sweeper.sweep(_scope(used.settings)._replace(sees_programs=True), time.time())
+        watched_by: Mode | None = "daemon" if used.are_the_daemons else None
+        look = Look(sweep, used.settings, watched_by, bool(used.spoken_for and not used.daemon))
+        return Board(used, look, self._supervised(used), self._only_in, self._recorded())
+
+    def _supervised(self, used: InForce) -> list[Look]:
+        """Any number of `watchdogd run`s with the same settings share one look."""
+        alike: defaultdict[str, list[Supervisor]] = defaultdict(list)
+        for each in used.spoken_for:
+            alike[json.dumps(settings_json(each.settings))].append(each)
+        self._for_supervisors = {
+            key: self._for_supervisors.get(key) or Sweeper(self._state_dir, self._outlets)
+            for key in alike
+        }
+        return [_look_for(group, self._for_supervisors[key]) for key, group in alike.items()]
 
     def _recorded(self) -> list[FindingReport]:
         """What a daemon has learned by following a process, which one look cannot show."""
         with suppress(LedgerError):
             return [*filter(_is_still_so, self._sweeper.ledger.findings.about_processes())]
         return []
+
+
+def _scope(settings: Settings) -> Scope:
+    return Scope(settings, records=False, adopts=False, shows_waits=True, notices_after=math.inf)
+
+
+def _look_for(supervisors: Sequence[Supervisor], sweeper: Sweeper) -> Look:
+    def includes(store: Store, run: Run, record: Attachment | None) -> bool:
+        return any(each.watches(run.run_id, record) for each in supervisors)
+
+    stores = tuple(sorted({store for each in supervisors for store in each.stores}))
+    settings = replace(supervisors[0].settings, stores=stores)
+    sweep = sweeper.sweep(_scope(settings)._replace(includes=includes), time.time())
+    return Look(sweep, settings, "run")
 
 
 def _is_of_process(finding: FindingReport) -> bool:

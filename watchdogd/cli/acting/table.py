@@ -6,10 +6,11 @@ from watchdogd.cli.output import log
 from watchdogd.cli.output.page import Page, agent_cell, homely, plain
 from watchdogd.core.facts.action_log import Outcome
 from watchdogd.core.telling.reports import FindingReport, RunReport
+from watchdogd.core.telling.words import finding_words
 from watchdogd.core.text import count, short, span
 from watchdogd.modes.scan import Scan
 
-_HEAD = ("RUN", "AGENT", "FINDING", "SILENT", "BUDGET", "OWNER", "OPEN CALL")
+_HEAD = ("RUN", "AGENT", "FINDING", "SILENT", "BUDGET", "PROGRAM", "OPEN CALL")
 _COLOURS = {Outcome.DONE: "green", Outcome.FAILED: "red"}
 
 
@@ -22,7 +23,7 @@ def _row(finding: FindingReport) -> list[Text]:
     return [
         plain(short(run.run_id) if run else "-", "bold"),
         agent_cell(run.agent_name if run else None),
-        plain(finding.kind, "red" if finding.is_problem else "yellow"),
+        plain(finding_words(finding), "red" if finding.is_problem else "yellow"),
         _duration(run.silent_seconds if run else None),
         _duration(run.budget_seconds if run else None),
         plain(run.owner if run else "-"),
@@ -55,7 +56,7 @@ def _healthy(page: Page, runs: list[RunReport]) -> None:
         for run in runs
     ]
     for line in page.rows(
-        ("RUN", "AGENT", "HEALTHY", "SILENT", "LEFT", "OWNER", "WORKSPACE, CALL"), rows
+        ("RUN", "AGENT", "HEALTHY", "SILENT", "LEFT", "PROGRAM", "WORKSPACE, CALL"), rows
     ):
         page.line(line)
     page.line()

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from watchdogd.cli import options
 from watchdogd.cli.looking.chart import WIDTH, draw
+from watchdogd.cli.looking.policy import policy_lines
 from watchdogd.cli.looking.timeline_json import timeline_json
 from watchdogd.cli.output import log, streams
 from watchdogd.cli.output.page import Page, homely, plain
-from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.judging.awaited import Awaited, awaited
 from watchdogd.core.judging.cycles import cycle_of
-from watchdogd.core.judging.findings import Case, Kind
+from watchdogd.core.judging.findings import Case
 from watchdogd.core.telling.report_json import (
     VERSION,
     Json,
@@ -19,10 +19,11 @@ from watchdogd.core.telling.report_json import (
     healthy_json,
 )
 from watchdogd.core.telling.reports import MAX_CALLS_LISTED, ActionReport, report_action, report_run
-from watchdogd.core.text import LONGEST_TEXT, iso, named, scrub, short, span
-from watchdogd.tools import explain as tool
-from watchdogd.tools.explain import Explanation, Forecast
-from watchdogd.tools.in_force import InForce, in_force
+from watchdogd.core.telling.words import finding_words
+from watchdogd.core.text import LONGEST_TEXT, named, scrub, short, span
+from watchdogd.tools.explain import Explanation
+from watchdogd.tools.in_force import in_force
+from watchdogd.tools.watcher import Watcher, explain_as_watched
 
 
 def _budget(case: Case, secrets: Sequence[str]) -> str:
@@ -77,49 +78,6 @@ def _result(explained: Explanation, secrets: Sequence[str]) -> str:
     return scrub(explained.result, secrets, 4 * len(explained.result))
 
 
-def _policy(explained: Explanation, used: InForce) -> list[str]:
-    """What a daemon with these settings does next, and when."""
-    if used.are_the_daemons and not used.settings.admits(explained.case.run.folder):
-        return ["Nothing: the daemon's --workspace leaves this run out."]
-    dry_run = ["The daemon has --dry-run, so it only says so."] * used.settings.dry_run
-    return [*_steps(explained), *dry_run]
-
-
-def _steps(explained: Explanation) -> list[str]:
-    finding = explained.finding
-    if finding and finding.actions:
-        return list(map(_next_step, finding.actions))
-    if finding and finding.kind in (Kind.LOOPING_RUN, Kind.RETRY_LOOP, Kind.RUNAWAY_RUN):
-        was_nudged = explained.case.log.nudges(explained.case.run.run_id)
-        return [
-            "It has been nudged, and nothing more is done."
-            if was_nudged
-            else "It is only reported."
-        ]
-    if explained.forecast:
-        return [_if_it_stays_silent(explained.forecast, explained.case.now)]
-    return ["It is only reported." if finding else "Nothing to do."]
-
-
-def _next_step(held: ActionReport) -> str:
-    if held.hold is HoldCode.DRY_RUN:
-        return f"Will {held.name} at the next sweep."
-    return log.action_text(held) + (f" That lifts at {iso(held.until)}." if held.until else "")
-
-
-def _if_it_stays_silent(forecast: Forecast, now: float) -> str:
-    step = forecast.first_step
-    hold = step.hold if step else None
-    does = "stays silent" if forecast.is_for_silence else "goes on"
-    if step and hold and hold.code is not HoldCode.DRY_RUN and not hold.until:
-        return (
-            f"If it {does} for another {span(forecast.due_at - now)}, its "
-            f"{step.intent.name} will be held ({hold.code}): {hold.reason}"
-        )
-    at = hold.until if hold and hold.until else forecast.due_at
-    return f"Will {forecast.choice} the run if it {does} for another {span(at - now)}."
-
-
 def _open_calls(case: Case, secrets: Sequence[str]) -> list[Json]:
     return [
         {
@@ -139,8 +97,8 @@ def _chain(case: Case) -> dict[str, list[ActionReport]]:
     }
 
 
-def _json(explained: Explanation, used: InForce) -> Json:
-    case, secrets = explained.case, used.settings.secrets
+def _json(explained: Explanation, watcher: Watcher) -> Json:
+    case, secrets = explained.case, watcher.settings.secrets
     return {
         "version": VERSION,
         "run": healthy_json(report_run(case, secrets)) | {"model": case.run.model},
@@ -154,8 +112,8 @@ def _json(explained: Explanation, used: InForce) -> Json:
             "reason": scrub(_budget(case, secrets), secrets),
         },
         "owner": {"reason": case.evidence.why, "pids": [p.pid for p in case.evidence.suspects]},
-        "settings_from": used.source,
-        "policy": _policy(explained, used),
+        "settings_from": watcher.source,
+        "policy": policy_lines(explained, watcher),
         "result": _result(explained, secrets) or None,
         "chain": [
             {"run_id": run_id, "actions": list(map(action_json, actions))}
@@ -164,8 +122,8 @@ def _json(explained: Explanation, used: InForce) -> Json:
     }
 
 
-def _print(explained: Explanation, used: InForce) -> None:
-    secrets = used.settings.secrets
+def _print(explained: Explanation, watcher: Watcher) -> None:
+    secrets = watcher.settings.secrets
     page, case, finding = Page(WIDTH), explained.case, explained.finding
     run = report_run(case, secrets)
 
@@ -183,25 +141,25 @@ def _print(explained: Explanation, used: InForce) -> None:
     page.line()
     if finding:
         colour = "red" if finding.is_problem else "yellow"
-        field("Finding", f"{finding.kind}: {finding.reason}", style=colour)
+        field("State", f"{finding_words(finding)} ({finding.kind}). {finding.reason}", style=colour)
     else:
-        silent = f": it has been silent for {span(run.silent_seconds)}" if case.budget else ""
-        field("Finding", f"None{silent}.", style="green")
+        healthy = f"Healthy. It has been silent for {span(run.silent_seconds)}."
+        field("State", healthy if case.budget else "No problem is open.", style="green")
     if cycle := _cycle(case, secrets):
-        field("Cycle", *cycle["steps"], cycle["reason"])
+        field("Repeats", *cycle["steps"], cycle["reason"])
     if run.error:
         field("Error", f"{run.error} ({run.error_class})")
     calls = _open_calls(case, secrets)
     shown = [call for call in calls if not call["moved_past"]] or calls[-1:]
-    field("Open", *(f"{call['name']} {call['text']}" for call in shown))
+    field("In call", *(f"{call['name']} {call['text']}" for call in shown))
     field("Waiting", *_waiting(case))
     field("Budget", scrub(_budget(case, secrets), secrets))
-    field("Owner", f"{run.owner.capitalize()}: {case.evidence.why}.")
-    field("Policy", *_policy(explained, used))
-    field("Settings", f"These are {used.whose}.")
+    field("Program", f"{run.owner.capitalize()}: {case.evidence.why}.")
+    field("Policy", *policy_lines(explained, watcher))
+    field("Settings", f"These are {watcher.whose}.")
     chain = _chain(case)
     if is_linked := len(chain) > 1:
-        field("Chain", " > ".join(map(short, chain)))
+        field("Tries", " > ".join(map(short, chain)))
     done = (action for actions in chain.values() for action in actions)
     field("Done", *(f"{short(a.run_id)}: " * is_linked + log.action_text(a) for a in done))
     field("Result", *_result(explained, secrets).expandtabs(4).splitlines())
@@ -210,9 +168,8 @@ def _print(explained: Explanation, used: InForce) -> None:
 
 
 def explain(typed: str) -> None:
-    used = in_force(options.flags())
-    explained = tool.explain(used.settings, *tool.find(used.settings, typed), streams.warn)
+    explained, watcher = explain_as_watched(in_force(options.flags()), typed, streams.warn)
     if options.as_json():
-        streams.write_json(_json(explained, used))
+        streams.write_json(_json(explained, watcher))
     else:
-        _print(explained, used)
+        _print(explained, watcher)

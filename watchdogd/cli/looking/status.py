@@ -9,7 +9,8 @@ from watchdogd.core.judging.awaited import awaited
 from watchdogd.core.telling.report_json import VERSION, Json, finding_json, healthy_json
 from watchdogd.core.telling.reports import report_run
 from watchdogd.core.text import iso
-from watchdogd.tools.status import Board, Line, Lookout
+from watchdogd.tools.line import Line
+from watchdogd.tools.status import Board, Lookout
 
 _IN_A_PIPE = 400
 
@@ -18,6 +19,7 @@ def _run_json(line: Line, board: Board) -> Json:
     case, coming = line.case, line.next
     return healthy_json(report_run(case, board.used.settings.secrets)) | {
         "age_seconds": round(case.now - case.run.started_at, 1),
+        "watched_by": line.watched_by,
         "doing": line.doing,
         "waiting_for": awaited(case),
         "finding": line.finding and line.finding.kind,
@@ -36,9 +38,18 @@ def _json(board: Board) -> Json:
             "healthy": daemon.beat.fresh,
         },
         "settings_from": board.used.source,
-        "policy": policy_of(board),
+        "policy": policy_of(board.used.settings),
         "dry_run": board.used.settings.dry_run,
-        "pauses": list(map(pause_json, board.sweep.pauses)),
+        "supervisors": [
+            {
+                "pid": each.pid,
+                "command": each.command,
+                "policy": policy_of(each.settings),
+                "dry_run": each.settings.dry_run,
+            }
+            for each in board.used.supervisors
+        ],
+        "pauses": list(map(pause_json, board.pauses)),
         "runs": [_run_json(line, board) for line in board.lines],
         "processes": list(map(finding_json, board.processes)),
         "unreadable_stores": [{"path": s.path, "error": s.error} for s in board.unreadable],

@@ -8,34 +8,75 @@ from rich.text import Text
 
 from watchdogd.cli.acting.pause import subject
 from watchdogd.cli.output.page import agent_cell, homely, plain, unwrapped
+from watchdogd.config.settings import Settings
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, short, span
-from watchdogd.tools.status import Board, Line
+from watchdogd.tools.in_force import InForce, Supervisor
+from watchdogd.tools.line import Line
+from watchdogd.tools.status import Board
 
 _WIDE = 120
 _GAUGE = 6
+_SHARES = {"NEXT": 3, "DOING": 3, "WORKSPACE": 2}
+"""Of the width that the other columns leave."""
+_RUNS = {
+    "stuck": "stuck",
+    "orphaned": "crashed",
+    "failed": "failed",
+    "looping": "looping",
+    "runaway": "over-limit",
+}
 
 
-def policy_of(board: Board) -> dict[str, str]:
-    policy = board.used.settings.general.policy
+def policy_of(settings: Settings) -> dict[str, str]:
+    policy = settings.general.policy
     choices = {key: policy.choice(key) for key in get_args(PolicyKey)}
     return choices | {"blocked_owner": policy.blocked_owner}
 
 
-def heading(board: Board, now: float) -> list[tuple[str, Text]]:
-    """Each line's label, and its text."""
-    used, settings = board.used, board.used.settings
+def policy_words(settings: Settings) -> str:
+    """Such as "resends stuck and failed runs; nudges looping runs"."""
+    policy, parts = policy_of(settings), []
+    for action in ("resend", "cancel", "nudge"):
+        if kinds := [kind for key, kind in _RUNS.items() if policy[key] == action]:
+            listed = " and ".join(filter(None, (", ".join(kinds[:-1]), kinds[-1])))
+            parts.append(f"{action}s {listed} runs")
+    if policy["blocked_owner"] == "terminate":
+        parts.append("ends programs that stay blocked")
+    parts = parts or ["only reports"]
+    # A flag adds an override for every workspace.
+    if any(override.path != "*" for override in settings.overrides):
+        parts.append("some workspaces differ")
+    if settings.dry_run:
+        parts.append("but this is a dry run")
+    return "; ".join(parts)
+
+
+def _watchers(used: InForce) -> list[tuple[str, Text]]:
     daemon = plain("not running, so nothing below will be done", "red")
     if used.daemon:
         daemon = plain(used.daemon.describe(), "green" if used.daemon.beat.fresh else "red")
-    acting = [f"{key} {choice}" for key, choice in policy_of(board).items() if choice != "report"]
-    notes = ["some workspaces differ"] * bool(settings.overrides) + ["dry run"] * settings.dry_run
-    whose = "the daemon's" if used.are_the_daemons else "this command's own"
-    policy = "; ".join([", ".join(acting) or "only report", *notes])
-    lines = [("Daemon", daemon), ("Policy", plain(f"{policy} ({whose} settings)"))]
+    elif used.supervisors:
+        daemon = plain("not running, so only the programs of `watchdogd run` are watched")
+    lines = [("Daemon", daemon)]
+    if used.daemon or not used.spoken_for:
+        whose = "the daemon's" if used.are_the_daemons else "this command's own"
+        lines.append(("Policy", plain(f"{policy_words(used.settings)} ({whose} settings)")))
+    alike: dict[str, list[Supervisor]] = {}
+    for each in used.supervisors:
+        alike.setdefault(policy_words(each.settings), []).append(each)
+    for policy, (first, *others) in alike.items():
+        more = f" and {len(others)} more" if others else ""
+        lines.append(("Run", plain(f"{first.command} (pid {first.pid}){more}: {policy}", "green")))
+    return lines
+
+
+def heading(board: Board, now: float) -> list[tuple[str, Text]]:
+    """Each line's label, and its text."""
+    lines = _watchers(board.used)
     lines += [
         ("Paused", plain(f"{subject(pause)}, {pause.describe(now)}", "yellow"))
-        for pause in board.sweep.pauses
+        for pause in board.pauses
     ]
     if board.outage:
         lines.append(("Outage", plain(board.outage.subject.error, "red")))
@@ -46,7 +87,8 @@ def heading(board: Board, now: float) -> list[tuple[str, Text]]:
     if board.sweep.ledger_error:
         lines.append(("Ledger", plain(board.sweep.ledger_error, "red")))
     return lines + [
-        ("Unread", plain(f"{homely(s.path)}: {s.error}", "red")) for s in board.unreadable
+        ("Error", plain(f"Cannot read {homely(s.path)}: {s.error}", "red"))
+        for s in board.unreadable
     ]
 
 
@@ -54,7 +96,7 @@ def summary(board: Board) -> str:
     active = sum(line.case.run.active for line in board.lines)
     problems = sum(line.has_problem for line in board.lines) or int(bool(board.outage))
     problems += sum(finding.is_problem for finding in board.processes)
-    stores = count(len(board.sweep.judgement.sdk_stores) - len(board.unreadable), "store")
+    stores = count(board.stores_read, "store")
     found = count(problems, "problem") if problems else "no problem"
     return f"{count(active, 'active run')} in {stores}; {found}."
 
@@ -80,30 +122,18 @@ def runs_table(
     """A `live` one has a gauge and fills the width, and in a narrow screen leaves the id out."""
     is_wide = width >= _WIDE
     cells = [_cells(line, now, is_wide, live) for line in lines]
-    names = [
-        "AGENT",
-        "RUN",
-        "AGE",
-        "ATTACHED" if is_wide else "ATT",
-        "BUDGET",
-        "NEXT",
-        "DOING",
-        "WORKSPACE",
-    ]
+    names = ["AGENT", "RUN", "AGE", "ATTACHED", "LEFT", "NEXT", "DOING", "WORKSPACE"]
     left_out = {"WORKSPACE"} if not is_wide else set()
-    left_out |= {"BUDGET"} if not live else {"RUN"} if not is_wide else set()
+    left_out |= {"LEFT"} if not live else {"RUN"} if not is_wide else set()
     kept = [index for index, name in enumerate(names) if name not in left_out]
-    columns = [
-        Column(names[index], no_wrap=names[index] not in ("DOING", "WORKSPACE")) for index in kept
-    ]
+    columns = [Column(names[index], no_wrap=names[index] not in _SHARES) for index in kept]
     for column in columns if live else ():
-        column.ratio = {"DOING": 3, "WORKSPACE": 2}.get(str(column.header))
+        column.ratio = _SHARES.get(str(column.header))
     table = Table(*columns, box=None, pad_edge=False, header_style="bold", expand=live)
     for line, row in zip(lines, cells, strict=True):
-        table.add_row(
-            *(unwrapped(row[index]) for index in kept),
-            style="bold on grey30" if line is selected else "",
-        )
+        # `top` counts on one line for each run, and has the whole of NEXT below the table.
+        shown = (row[i] if names[i] == "NEXT" and not live else unwrapped(row[i]) for i in kept)
+        table.add_row(*shown, style="bold on grey30" if line is selected else "")
     return table
 
 
@@ -116,7 +146,7 @@ def _cells(line: Line, now: float, is_wide: bool, live: bool) -> list[Text]:
         plain(span(round(now - run.started_at))),
         plain("yes" if line.case.own_attachment else "no"),
         _gauge(line, now),
-        plain(line.next.words(now), "yellow" if line.next.hold else ""),
+        plain(line.next_words(now), "yellow" if line.next.hold else ""),
         plain(line.doing, "red" if line.has_problem else ""),
         plain(homely(run.folder)),
     ]

@@ -1,22 +1,36 @@
 """Events as log lines: one line for one change."""
 
 import os
+import time
 from collections.abc import Sequence
 from datetime import datetime
 
 from watchdogd.cli.output import streams
+from watchdogd.core.facts.action_log import Outcome
 from watchdogd.core.telling.report_json import event_json
 from watchdogd.core.telling.reports import (
     ActionReport,
     Announcement,
     CallReport,
     Change,
-    Sequel,
     UnreadableStore,
+)
+from watchdogd.core.telling.words import (
+    action_words,
+    finding_words,
+    has_ended_well,
+    resolution_words,
 )
 from watchdogd.core.text import clip, named, printable, short
 
-_COLOURS = {Change.FOUND: "red", Change.ACTED: "cyan", Change.RESOLVED: "green"}
+_COLOURS = {
+    "found": "red",
+    "still": "red",
+    "notice": "yellow",
+    "update": "yellow",
+    "acted": "cyan",
+    "resolved": "green",
+}
 
 
 def calls(listed: Sequence[CallReport]) -> str:
@@ -27,9 +41,9 @@ def calls(listed: Sequence[CallReport]) -> str:
     return clip(f"{listed[-1].name} {listed[-1].summary}".strip(), 60) + more
 
 
-def action_text(action: ActionReport) -> str:
-    outcome = f"held ({action.hold})" if action.hold else action.outcome.replace("_", " ")
-    text = f"{action.name} {outcome}: {action.reason}"
+def action_text(action: ActionReport, *, with_code: bool = False) -> str:
+    code = f" ({action.hold})" if with_code and action.hold else ""
+    text = f"{action_words(action)}{code}. {action.reason}"
     return f"{text} {_ending(action)}" if action.new_run_status else text
 
 
@@ -43,47 +57,54 @@ def _ending(action: ActionReport) -> str:
 def _describe(told: Announcement) -> str:
     finding = told.finding
     run = finding.run
-    subject = f"{finding.kind} {named(run.run_id, run.agent_name)}" if run else str(finding.kind)
+    subject = named(run.run_id, run.agent_name) if run else "outage"
     if told.resolution:
-        sequel = f" ({told.sequel})" if told.sequel else ""
-        return f"{subject}: {(told.resolution + sequel).replace('_', ' ')}"
+        return f"{subject}: {resolution_words(told)}."
     parts = [*map(_ending, told.ended_resends), *map(action_text, told.new_actions)]
     if told.change is Change.FOUND:
         subject += f" in {finding.run.workspace}" if finding.run and finding.run.workspace else ""
         call = f"Call: {calls(finding.open_calls)}." if finding.open_calls else ""
         error = f"Error: {error.rstrip('.')}." if (error := finding.subject.error) else ""
-        parts = [finding.reason, call, error, *parts, finding.advice]
+        parts = [f"{finding_words(finding)}.", finding.reason, call, error, *parts, finding.advice]
     return f"{subject}: {' '.join(dict.fromkeys(filter(None, parts)))}"
 
 
 def parts(told: Announcement | UnreadableStore) -> tuple[str, str, str]:
     """One word for the change, its colour, and the rest."""
     if isinstance(told, UnreadableStore):
-        return "store_error", "red", f"{told.path}: {told.error}"
-    if told.change is Change.FOUND and not told.finding.is_problem:
-        return "notice", "yellow", _describe(told)
-    is_bad = told.sequel not in (None, Sequel.FINISHED, Sequel.GOES_ON)
-    colour = "yellow" if is_bad else _COLOURS[told.change]
-    return "standing" if told.known else told.change, colour, _describe(told)
+        return "error", "red", f"Cannot read {told.path}: {told.error}"
+    word = _label(told)
+    return word, _COLOURS[word], _describe(told)
 
 
-def line(told: Announcement | UnreadableStore, *, err: bool = False, stamped: bool = True) -> str:
-    word, colour, text = parts(told)
-    label = streams.coloured(f"{word:<8}", colour, err=err)
-    stamp = datetime.fromtimestamp(told.at).strftime("%Y-%m-%d %H:%M:%S ")
-    return f"{stamp * stamped}{label} {printable(text)}"
+def _label(told: Announcement) -> str:
+    if told.change is Change.FOUND:
+        return "notice" if not told.finding.is_problem else "still" if told.known else "found"
+    if told.change is Change.RESOLVED:
+        return "resolved" if has_ended_well(told) else "update"
+    has_acted = any(action.outcome is Outcome.DONE for action in told.new_actions)
+    return "acted" if has_acted else "update"
 
 
 def show(told: Announcement | UnreadableStore, *, as_json: bool, err: bool) -> None:
     if as_json:
         streams.write_json(event_json(told), indent=None, err=err)
-    elif err:
-        streams.write(f"watchdogd: {line(told, err=True, stamped=False)}", err=True)
-    else:
-        streams.write(line(told, stamped=not _to_journal()))
+        return
+    word, colour, text = parts(told)
+    label = streams.coloured(f"{word:<8}", colour, err=err)
+    # On stderr our lines are among those of the program of `run`.
+    source = "watchdogd: " if err else ""
+    streams.write(f"{source}{_stamp(told.at, err=err)}{label} {printable(text)}", err=err)
 
 
-def _to_journal() -> bool:
+def say(message: str) -> None:
+    """A line of `run`'s log that is not about a finding."""
+    streams.say(_stamp(time.time(), err=True) + message)
+
+
+def _stamp(moment: float, *, err: bool) -> str:
     """The journal stamps lines itself. The variable is inherited, so it names the stream."""
-    stdout = os.fstat(1)
-    return os.environ.get("JOURNAL_STREAM") == f"{stdout.st_dev}:{stdout.st_ino}"
+    stream = os.fstat(2 if err else 1)
+    if os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}":
+        return ""
+    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S ")

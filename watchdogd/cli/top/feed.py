@@ -87,9 +87,7 @@ class Feed:
         )
         if board and line and run_id:
             with suppress(StoreError, KeyError):
-                timeline = timeline_of(
-                    line.case, board.sweep.snapshot.fleet.sources[line.case.store.path]
-                )
+                timeline = timeline_of(line.case, line.source)
                 timeline.spans = timeline.spans[-_LATEST_CALLS:]
                 secrets = board.used.settings.secrets
                 self.timeline = run_id, timeline_json(timeline, line.case, line.finding, secrets)

@@ -47,21 +47,32 @@ def answer_to(
         return Answer(True, max_wait_ends_at=limit if hold else None)
     if hold.code is HoldCode.LEDGER:
         return None
-    if not _is_worth_waiting_out(hold, question, decision):
+    if not _is_worth_waiting_out(hold, decision, has_run=question.run_id is not None):
         return Answer(False, hold.words)
     ends = filter(None, (hold.until, hold.deadline))
     unknown_end = decision.finding.due_at + decision.finding.case.lookback
     return Answer(True, hold.words, min(ends, default=unknown_end), limit)
 
 
-def _is_worth_waiting_out(hold: Hold, question: Question, decision: Decision) -> bool:
+def keeps_program_waiting(decision: Decision) -> bool:
+    """Whether the program of a run that has ended is told to wait for this step."""
+    _, intent, hold = decision
+    if not Question(intent.agent_id, intent.run_id).awaits(intent):
+        return False
+    # Under `ledger` the program gets no answer, and goes on waiting for one.
+    if hold is None or hold.code is HoldCode.LEDGER:
+        return True
+    return _is_worth_waiting_out(hold, decision, has_run=True)
+
+
+def _is_worth_waiting_out(hold: Hold, decision: Decision, *, has_run: bool) -> bool:
     case = decision.finding.case
     if hold.code is HoldCode.PAUSED and decision.intent.name is ActionName.PROBE:
         # Without its probe, there is no sign that waiting would help.
         return has_try_left(case) or is_outage_try(case, None)
     if hold.code is HoldCode.PAUSED:
         # A resend is given up after `lookback`. Nothing would end the wait of a blocked send.
-        return question.run_id is not None
+        return has_run
     if hold.code is HoldCode.MAX_ACTIONS:
         return case.settings.policy.max_actions > 0
     return hold.lifts is not Lifts.NOT_BY_ITSELF

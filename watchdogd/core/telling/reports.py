@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.holds import HoldCode, Lifts
+from watchdogd.core.deciding.waiting import keeps_program_waiting
 from watchdogd.core.facts.action_log import (
     LONGEST_RESULT,
     Action,
@@ -17,6 +18,7 @@ from watchdogd.core.facts.action_log import (
 )
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.owners import Owner
+from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.error_classes import ErrorClass, classify
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
@@ -209,7 +211,9 @@ def quoted_cycle(finding: Finding, secrets: Sequence[str]) -> list[str]:
 def report_finding(finding: Finding, secrets: Sequence[str]) -> FindingReport:
     reason = finding.reason
     if finding.case.run.folder_is_unknown:
-        reason += " Its workspace is a relative path, and we do not know from where."
+        reason += (
+            " Its workspace is a relative path, and the folder that it starts from is unknown."
+        )
     if finding.cycle:
         more = len(finding.cycle) - MAX_CYCLE_LISTED
         listed = [*quoted_cycle(finding, secrets), *[f"and {more} more"] * (more > 0)]
@@ -231,7 +235,7 @@ def report_outage(outage: Outage, errors: Errors, secrets: Sequence[str]) -> Fin
     reason = f"The last {len(outage.runs)} runs failed with no output and the same error."
     if outage.is_probed:
         reason = (
-            f"{count(len(outage.runs), 'run')} failed with no output, and a probe failed alike."
+            f"{count(len(outage.runs), 'run')} failed with no output, and so did a test prompt."
         )
     advice = advise_on_outage(outage.error)
     return FindingReport(outage.id, Kind.OUTAGE, None, Level.PROBLEM, subject, reason, advice)
@@ -282,16 +286,27 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
 def _nothing_to_do(decisions: Sequence[Decision], now: float) -> str | None:
     """In place of advice to do by hand what the policy is doing."""
     for _, intent, hold in decisions:
-        step = "probe the service" if intent.name is ActionName.PROBE else f"{intent.name} it"
+        step = "check the service" if intent.name is ActionName.PROBE else f"{intent.name} it"
         if hold is None or hold.code in (HoldCode.BUSY, HoldCode.PROBING):
             return f"Nothing to do: watchdogd is about to {step}."
         if hold.lifts in (Lifts.SHORTLY, Lifts.IN_TIME) and hold.until:
             return f"Nothing to do: watchdogd will {step} in {span(hold.until - now)}."
         if hold.code is HoldCode.LOOP_UNPROVEN:
             return "Nothing to do: watchdogd will cancel it if the loop goes on."
-        if hold.code is HoldCode.MAX_WAIT:
-            return "Its program gets the run's ending now, and can send again."
     return None
+
+
+def _once_answered(finding: Finding, decisions: Sequence[Decision], dry_run: bool) -> Finding:
+    """A program that is about to be given its run's ending is no longer waiting for us."""
+    case = finding.case
+    if case.run.active or not case.driver.works_from_inside:
+        return finding
+    for decision in decisions:
+        # A command that only looks has this hold on each step that the daemon would take.
+        is_look = not dry_run and decision.hold and decision.hold.code is HoldCode.DRY_RUN
+        if keeps_program_waiting(decision._replace(hold=None) if is_look else decision):
+            return finding
+    return finding._replace(case=case._replace(driver=from_outside(case.store)))
 
 
 def report_all(
@@ -313,7 +328,7 @@ def report_all(
         if judgement.is_part_of_outage(finding):
             in_outage += own
         elif finding.program is None:
-            report = report_finding(finding, secrets)
+            report = report_finding(_once_answered(finding, own, dry_run), secrets)
             advice = _nothing_to_do([] if dry_run else own, judgement.now) or report.advice
             reports.append(report._replace(actions=report_holds(own), advice=advice))
     if judgement.outage:

@@ -23,6 +23,7 @@ from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.run import aftermath, verdicts
 from watchdogd.modes.run.family import Family
 from watchdogd.modes.run.passthrough import STOPS, SignalRelay, release_inherited_files
+from watchdogd.modes.run.presence import Presence
 from watchdogd.modes.scan import Scanner
 from watchdogd.owners.processes import PROGRAM_MARK
 from watchdogd.sweep.scope import Scope
@@ -66,6 +67,7 @@ class Supervisor:
         release_inherited_files()
         self._family = Family(self._child.pid, mark, born_at)
         self._family.look()
+        self._presence = Presence(self._base, command)
         threading.Thread(target=self._await_child, daemon=True).start()
         try:
             status = self._watch()
@@ -83,6 +85,7 @@ class Supervisor:
             if not was_stopping:
                 status = next((-each for each in signals.received if each in STOPS), status)
         finally:
+            self._presence.close()
             self._sweeper.actor.stop()
         return status if status >= 0 or -status in signals.received else 128 - status
 
@@ -100,6 +103,7 @@ class Supervisor:
         if before := self._clock.jumped_from():
             self._sweeper.reader.clock_stepped(time.time(), before)
         sweep = self._sweeper.sweep(scope, time.time())
+        self._presence.show(scope.settings.stores, sweep.judgement)
         for decision in sweep.decisions:
             if decision.finding.program:
                 self._tell_of(decision)
@@ -126,7 +130,7 @@ class Supervisor:
             if going and is_settled and not has_said:
                 has_said = True
                 self._say(
-                    f"The program has ended, but its bridge is still at work on "
+                    f"The program has ended, but the SDK's process is still at work on "
                     f"{short(going[0].run.run_id)}. Watching that to its end; Ctrl-C stops it."
                 )
             self._rest()
@@ -177,7 +181,7 @@ class Supervisor:
         elif hold.code is not HoldCode.BUSY and (run_id, hold.code) not in self._holds_told:
             self._holds_told.add((run_id, hold.code))
             what = "it" if is_leftover else "the program"
-            self._say(f"{why}. Ending {what} is held ({hold.code}): {hold.reason}")
+            self._say(f"{why}. Not ending {what}: {hold.words}. {hold.reason}")
 
     def _was_ended_by_us(self) -> bool:
         """The worker says so only once the program's descendants have ended too."""

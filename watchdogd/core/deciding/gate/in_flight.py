@@ -38,7 +38,7 @@ def holds(case: Case, request: Request | None) -> Iterator[Hold]:
         return max(budget_ends_at, case.run.ended_at + WINDS_UP_IN if case.run.ended_at else 0.0)
 
     work = min(blocking, key=deadline)
-    at_work = f"A resend could repeat {work.label}, at work for {span(case.now - work.since)}"
+    at_work = f"A resend could repeat {work.label}, which has run for {span(case.now - work.since)}"
     lift = "`--beside-owner` resends anyway."
     if work.kind in (WorkKind.TOOL, WorkKind.SHELL):
         lift += " If it is safe to run twice, name it in resend.safe_to_repeat."
@@ -46,4 +46,4 @@ def holds(case: Case, request: Request | None) -> Iterator[Hold]:
         yield Hold(HoldCode.IN_FLIGHT, f"{at_work}. {lift}", deadline=deadline(work))
     else:
         why = "out of the SDK's sight" if work.is_out_of_sight else "past its budget"
-        yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, f"{at_work} and now {why}. {lift}")
+        yield Hold(HoldCode.IN_FLIGHT_TOO_LONG, f"{at_work} and is now {why}. {lift}")

@@ -15,9 +15,9 @@ MAX_NUDGES = 3
 def nudge(finding: Finding, unattended: bool) -> Iterator[Hold]:
     case = finding.case
     if (program := case.driver.program_for(ActionName.NUDGE)) is None:
-        yield Hold(HoldCode.NOT_ATTACHED, "Only an attached program can speak to its model.")
+        yield Hold(HoldCode.NOT_ATTACHED, "A nudge has to go through an attached program.")
     elif program.presence is Presence.ANSWERS and "nudge" not in program.orders:
-        reason = "Its SDK has no run.steer, or its attach file no nudge. Upgrade them."
+        reason = "A nudge needs run.steer. Upgrade the program's SDK and its attach file."
         yield Hold(HoldCode.NO_STEER, reason)
     if unattended and len(case.log.nudges(case.run.run_id)) >= MAX_NUDGES:
         yield Hold(HoldCode.ATTEMPTS, f"It has had {MAX_NUDGES} nudges, which is the limit.")
@@ -26,7 +26,7 @@ def nudge(finding: Finding, unattended: bool) -> Iterator[Hold]:
 def cancel(finding: Finding) -> Iterator[Hold]:
     nudged = nudge_of(finding)
     if nudged is None and not any(nudge(finding, unattended=True)):
-        yield Hold(HoldCode.LOOP_UNPROVEN, "It is nudged first.")
+        yield Hold(HoldCode.LOOP_UNPROVEN, "The model gets a nudge first.")
     warned_at = (nudged.closed_at or finding.case.now) if nudged else finding.due_at
     if doubt := doubt_about(finding, warned_at):
         yield Hold(HoldCode.LOOP_UNPROVEN, doubt)

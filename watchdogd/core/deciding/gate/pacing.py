@@ -34,7 +34,7 @@ def stood_long_enough(step: ActionName, finding: Finding, facts: Facts) -> Itera
     act_after = finding.case.settings.policy.act_after
     begun = finding.kind is Kind.INTERRUPTED_RUN or step is ActionName.TERMINATE
     if not begun and act_after and finding.case.now < facts.found_at + act_after:
-        reason = f"A finding must stand for policy.act_after, {span(act_after)}."
+        reason = f"A problem must last for policy.act_after, {span(act_after)}."
         yield Hold(HoldCode.ACT_AFTER, reason, facts.found_at + act_after)
 
 
@@ -44,7 +44,7 @@ def once_per_scan(step: ActionName, finding: Finding, situation: Situation) -> I
         return
     log, run_id, own = finding.case.log, finding.case.run.run_id, situation.own_actions
     if any(action.id in own and not action.open for action in log.on(run_id, step)):
-        yield Hold(HoldCode.NEXT_SCAN, "This scan has tried once; the next one tries again.")
+        yield Hold(HoldCode.NEXT_SCAN, "This scan has tried once.")
     resend = log.resend_behind(run_id)
     if resend and resend.id in own:
         # A run that this scan resent is cancelled if it sticks, but not resent in its turn.
@@ -52,7 +52,7 @@ def once_per_scan(step: ActionName, finding: Finding, situation: Situation) -> I
     else:
         came_up_since = run_id not in situation.scan_began_with
     if came_up_since:
-        yield Hold(HoldCode.NEXT_SCAN, "It came up during this scan, and is left to the next one.")
+        yield Hold(HoldCode.NEXT_SCAN, "The problem came up during this scan.")
 
 
 def waits_between_tries(step: ActionName, finding: Finding, situation: Situation) -> Iterator[Hold]:
@@ -155,9 +155,9 @@ def _runs_in_our_bridge(action: Action) -> bool:
 
 def able_to_act(step: ActionName, situation: Situation) -> Iterator[Hold]:
     if situation.ledger_error:
-        yield Hold(HoldCode.LEDGER, f"No action is taken unrecorded. {situation.ledger_error}")
+        yield Hold(HoldCode.LEDGER, f"Every action is recorded first. {situation.ledger_error}")
     if situation.dry_run:
-        yield Hold(HoldCode.DRY_RUN, f"Would {step}, but this is a dry run.")
+        yield Hold(HoldCode.DRY_RUN, f"Otherwise watchdogd would {step}.")
     if situation.stopping:
         yield Hold(HoldCode.BUSY, "watchdogd is stopping.")
     if situation.overtaken:

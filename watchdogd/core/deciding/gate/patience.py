@@ -30,7 +30,7 @@ def met_outage(case: Case, situation: Situation) -> bool:
 def too_old(finding: Finding, situation: Situation) -> Limit:
     case = finding.case
     if not met_outage(case, situation):
-        reason = f"The run stopped longer ago than lookback, {span(case.lookback)}."
+        reason = f"The limit is lookback, {span(case.lookback)}."
         return Limit(_stopped_at(finding) + case.lookback, Hold(HoldCode.TOO_OLD, reason))
     known, outage_wait = probing(case), case.settings.resend.outage_wait
     ends_at = (case.log.outage_met_at(case.run.run_id) or finding.due_at) + outage_wait
@@ -72,7 +72,7 @@ def within_limits(holds: Iterable[Hold], finding: Finding, situation: Situation)
     now = max(case.now, case.run.ended_at or 0.0)
     if ends_at is not None and max([now, *map(_lasts_until, holds)]) >= ends_at:
         limit = span(case.settings.resend.max_wait or 0.0)
-        reason = f"Its program would wait for longer than resend.max_wait, {limit}."
+        reason = f"The limit is resend.max_wait, {limit}."
         return Hold(HoldCode.MAX_WAIT, f"{reason} {longest.reason}" if longest else reason)
     if not holds:
         return None

@@ -29,13 +29,15 @@ def holds(case: Case, situation: Situation) -> Iterator[Hold]:
     ]
     for probe in (each for each in under_way if each.trouble == known.trouble):
         deadline = probe.started_at + takes
-        yield Hold(HoldCode.PROBING, "A probe of the service is under way.", deadline=deadline)
+        yield Hold(
+            HoldCode.PROBING, "A test prompt is on its way to the service.", deadline=deadline
+        )
     if known.is_down:
         # A run that has just failed may be at fault itself, and soon gets a probe of its own.
         failed = known.failed_in_a_row
         wait = wait_after(len(failed) if known.is_answered else 1, case)
         if case.now < (until := (failed[0].closed_at or case.now) + wait):
-            reason = f"{count(len(failed), 'probe')} failed alike; the next waits {span(wait)}."
+            reason = f"{count(len(failed), 'test prompt')} failed too; the next waits {span(wait)}."
             yield Hold(HoldCode.OUTAGE, reason, until)
     if len(under_way) >= MAX_PROBES_AT_ONCE:
-        yield Hold(HoldCode.BUSY, f"{len(under_way)} other probes are under way.")
+        yield Hold(HoldCode.BUSY, f"{len(under_way)} other test prompts are on their way.")

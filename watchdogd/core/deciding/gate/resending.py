@@ -19,9 +19,7 @@ from watchdogd.core.judging.rules.advice import attach_it
 from watchdogd.core.judging.rules.runaway import past_ceiling
 from watchdogd.core.text import count, short, span
 
-_CLOSED = Hold(
-    HoldCode.CLOSED, "Its program closed the agent, and may have done the job another way."
-)
+_CLOSED = Hold(HoldCode.CLOSED, "The program may have done the job another way.")
 
 
 def holds(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Hold]:
@@ -55,7 +53,7 @@ def lasting(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
     """Those that would still hold once the run was cancelled and its owner out of the way."""
     case = finding.case
     if not case.run.is_latest or case.log.done(case.run.run_id, ActionName.RESEND):
-        yield Hold(HoldCode.NOT_LATEST, "The agent has had a newer turn since this run.")
+        yield Hold(HoldCode.NOT_LATEST, "Only an agent's latest run can be resent.")
     yield from _hung_send(case)
     if case.given_up is GivenUp.CLOSED and facts.request is None:
         yield _CLOSED
@@ -79,7 +77,7 @@ def _wanted(finding: Finding, facts: Facts, situation: Situation) -> Iterator[Ho
     run = finding.case.run
     is_finished = run.work_is_done or run.status is Status.FINISHED
     if is_finished and (facts.request is None or facts.request.only_if_unfinished):
-        reason = "The model had finished its turn, so a resend would do its work twice."
+        reason = "A resend would do the work of a finished turn twice."
         yield Hold(HoldCode.TURN_ENDED, reason)
     if facts.request is None:
         yield from _worth_resending(finding, situation)
@@ -91,7 +89,7 @@ def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
         reason = "The run saved no checkpoint, and the images of its request are not recorded."
         yield Hold(HoldCode.NO_CHECKPOINT, reason)
     if not case.checkpoint_has_request and not recorded:
-        reason = "No checkpoint has the run's request, so a resend would not know what was asked."
+        reason = "With no checkpoint, a resend would not know what was asked."
         yield Hold(HoldCode.NO_CHECKPOINT, reason)
     if not run.model:
         yield Hold(HoldCode.NO_MODEL, "The store does not say which model the run used.")
@@ -104,8 +102,8 @@ def _resumable_by_us(case: Case, facts: Facts) -> Iterator[Hold]:
         yield Hold(HoldCode.OWN_OPTIONS, reason)
     if run.folder_is_unknown:
         reason = (
-            "The run's workspace is relative, and we did not see its program's folder. "
-            f"Name that: `watchdogd resend {short(run.run_id)} --cwd DIR`."
+            "The run's workspace is a relative path, and its program's folder is unknown. "
+            f"Name the folder: `watchdogd resend {short(run.run_id)} --cwd DIR`."
         )
         yield Hold(HoldCode.NO_WORKSPACE, reason)
     if not facts.workspace_exists:
@@ -121,7 +119,7 @@ def _equipped(case: Case, situation: Situation) -> Iterator[Hold]:
         reason = f"The SDK forgets an agent's tools. Set resend.tools, or {attach_it(case)}."
         yield Hold(HoldCode.NO_TOOLS, reason)
     if case.settings.resend.api_key_file not in situation.api_key_files:
-        reason = "Our own resend needs an API key. Set CURSOR_API_KEY or resend.api_key_file."
+        reason = "For a resend without the program, set CURSOR_API_KEY or resend.api_key_file."
         yield Hold(HoldCode.NO_API_KEY, reason)
 
 
@@ -133,7 +131,7 @@ def _worth_resending(finding: Finding, situation: Situation) -> Iterator[Hold]:
         yield limit.hold
     yield from _tries_left(finding, situation)
     if case.own_attachment and case.own_attachment.state is State.PASSED_ON:
-        reason = "Its program has had the run's ending, and may have done the work another way."
+        reason = "The program may have retried the job itself."
         yield Hold(HoldCode.PASSED_ON, reason)
 
 
@@ -148,10 +146,12 @@ def _tries_left(finding: Finding, situation: Situation) -> Iterator[Hold]:
     elif case.run.status is Status.ERROR:
         error_class = case.error_class
         if not attempts_allowed(error_class, 1):
-            yield Hold(HoldCode.ERROR_CLASS, f"Errors of class {error_class} are never resent.")
+            yield Hold(
+                HoldCode.ERROR_CLASS, f"The error is classed as {error_class.replace('_', ' ')}."
+            )
         limit = attempts_allowed(error_class, limit)
     if (used := attempts_spent(case)) >= limit:
-        reason = f"It has had {count(used, 'resend')}, and the limit for it is {limit}."
+        reason = f"It has had {count(used, 'resend')}, and its limit is {limit}."
         yield Hold(HoldCode.ATTEMPTS, reason)
 
 
@@ -159,7 +159,7 @@ def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
     case, request = finding.case, facts.request
     started_by = case.log.resend_behind(case.run.run_id)
     if started_by and started_by.open and not case.run.active:
-        yield Hold(HoldCode.BUSY, "The bridge that ran it is still closing.")
+        yield Hold(HoldCode.BUSY, "The process that ran the last try is still closing.")
     if request and request.beside_owner:
         return
     resend = case.settings.resend
@@ -167,10 +167,7 @@ def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
         if facts.survivor:
             yield Hold(HoldCode.SHELL_RUNNING, f"Its {facts.survivor}.")
     elif case.owner_blocked:
-        reason = (
-            f"Its program may still be running it ({case.evidence.why}), and could erase a "
-            "resent turn."
-        )
+        reason = f"The program could erase a resent turn ({case.evidence.why})."
         yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif not resend.beside_owner:
         reason = (

@@ -14,22 +14,20 @@ RECOVERY = 5 * MINUTE
 
 def store(finding: Finding, facts: Facts, by_program: bool) -> Iterator[Hold]:
     if facts.store_has_copy:
-        reason = (
-            "The run is in two stores, and a copy has no owner to see. Watch only the real one."
-        )
+        reason = "The run is in two stores. Watch only the one that its program uses."
         yield Hold(HoldCode.COPIED_STORE, reason)
     if by_program:
         return
     if not finding.case.store.abilities.takes_outside_writes:
-        yield Hold(HoldCode.UNSUPPORTED_STORE, "A JSONL store has no lock to make a write safe.")
+        yield Hold(HoldCode.UNSUPPORTED_STORE, "It is a JSONL store, which has no lock.")
     if not facts.store_is_index_db:
         yield Hold(HoldCode.UNSUPPORTED_STORE, "The SDK opens only a store that is named index.db.")
     if not facts.store_is_ours:
-        yield Hold(HoldCode.OTHER_USER, "The store is another user's; run watchdogd as that user.")
+        yield Hold(HoldCode.OTHER_USER, "Run watchdogd as the user who owns the store.")
     if not facts.store_is_writable:
-        yield Hold(HoldCode.READ_ONLY, "The store is read-only here; give watchdogd write access.")
+        yield Hold(HoldCode.READ_ONLY, "Give watchdogd write access to the store.")
     if finding.case.evidence.holders.unlocked:
-        reason = "A process has the store open without its locks, so a write could lose its data."
+        reason = "A process has the store open without its locks."
         yield Hold(HoldCode.STORE_UNLOCKED, reason)
 
 
@@ -37,7 +35,7 @@ def program_answers(step: ActionName, finding: Finding) -> Iterator[Hold]:
     case = finding.case
     program = case.driver.program_for(step)
     if program and program.presence is not Presence.ANSWERS:
-        reason = "Its attached program does not answer, as when a tool blocks its event loop."
+        reason = "A tool may be blocking the event loop of the attached program."
         until = program.silent_since + case.settings.budgets.slow_call
         yield Hold(HoldCode.OWNER_UNRESPONSIVE, reason, until)
 
@@ -58,7 +56,7 @@ def terminate(finding: Finding) -> Iterator[Hold]:
     # died since, the one that is left is innocent.
     if not finding.program and not (process and cancel and cancel.owner == process.identity):
         yield Hold(
-            HoldCode.OWNER_UNCERTAIN, f"No process is certainly the owner: {case.evidence.why}."
+            HoldCode.OWNER_UNCERTAIN, f"What is known of the run's process: {case.evidence.why}."
         )
     work, linger = case.evidence.other_work, case.settings.budgets.linger
     if work and work.active:
@@ -75,7 +73,7 @@ def terminate(finding: Finding) -> Iterator[Hold]:
 def silence_in_doubt(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     if case.run.active and case.run.trace.last_is_unreadable and not case.owner_gone:
-        reason = "The run's last event cannot be read, and may have opened a slow call."
+        reason = "The unreadable event may have opened a slow call."
         yield Hold(HoldCode.UNREADABLE_EVENT, reason)
     if not case.owner_gone and case.now < situation.clock_stepped_at + RECOVERY:
         reason = f"After a suspend or a clock step, programs get {span(RECOVERY)} to recover."

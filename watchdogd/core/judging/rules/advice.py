@@ -57,11 +57,11 @@ def how_to_resume(finding: Finding) -> str:
         return "Its program closed the agent, so check whether it did the job another way."
     if work := case.driver.in_flight:
         return (
-            f"Its program waits while {work[0].label} is still at work. To go on beside that, "
+            f"Its program waits while {work[0].label} is still at work. To resend anyway, "
             f"`{resend_command(case)} --beside-owner`."
         )
     if case.driver.works_from_inside:
-        return f"Its program waits, and `{resend_command(case)}` has it go on."
+        return f"Its program is still waiting. To go on, `{resend_command(case)}`."
     if not case.checkpoint_has_request and not case.attachment:
         return "No checkpoint has its request, so send the prompt again from your program."
     if not we_can_resume(case):

@@ -45,7 +45,7 @@ def interrupted(case: Case) -> Finding | None:
         if run.output_after_end:
             reason = "its program goes on with it"
         elif case.evidence.owner is Owner.UNKNOWN:
-            reason = "its program has not let go, and may still be blocked on it"
+            reason = "its program may still be blocked on it"
     elif case.recent and case.log.owes_resend(run.run_id):
         cause, reason = Cause.RESEND_OWED, "it has not been resent"
     else:

@@ -26,7 +26,9 @@ def failed(case: Case) -> Finding | None:
         ErrorClass.ONCE: "an error that is worth one more try",
         ErrorClass.PERMANENT: "an error that no resend can help",
         ErrorClass.BROKEN_AGENT: "an error that will end every later turn of its agent",
-        ErrorClass.UNKNOWN: "an error that we do not know" if run.failure else "no message",
+        ErrorClass.UNKNOWN: "an error that watchdogd does not know"
+        if run.failure
+        else "no message",
     }[case.error_class]
     ended_at = run.ended_at or run.updated_at
     return Finding(

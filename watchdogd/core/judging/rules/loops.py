@@ -108,7 +108,8 @@ def _advise(finding: Finding) -> str:
     run = short(finding.case.run.run_id)
     look = f"Look at `watchdogd explain {run}`"
     if finding.case.driver.can(ActionName.NUDGE):
-        return f"{look}. `watchdogd nudge {run}` tells it, and `watchdogd cancel {run}` stops it."
+        nudge = f"To tell the model, `watchdogd nudge {run}`"
+        return f"{look}. {nudge}. To stop it, `watchdogd cancel {run}`."
     next_time = f"For a nudge next time, {attach_it(finding.case)}."
     return f"{look}; to stop it, `watchdogd cancel {run}`. {next_time}"
 

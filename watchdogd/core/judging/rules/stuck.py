@@ -16,15 +16,15 @@ def stuck(case: Case) -> Finding | None:
     # Its program may have exited before the SDK could store its cancel.
     level = Level.NOTICE if case.given_up is GivenUp.CANCELLED else Level.PROBLEM
     if run.status is Status.QUEUED:
-        cause, what, level = Cause.NEVER_STARTED, "Never started", Level.NOTICE
+        cause, what, level = Cause.NEVER_STARTED, "No prompt was sent", Level.NOTICE
     elif run.call:
         cause, what = Cause.NO_OUTPUT, f"No answer to {run.call}"
     elif run.trace.open_calls:
-        cause, what = Cause.OPEN_CALL, "Silent in an open call"
+        cause, what = Cause.OPEN_CALL, "Silent in a tool call"
     elif run.trace.last_output_at is None:
         cause, what = Cause.NO_OUTPUT, "No output from the model"
     else:
-        cause, what = Cause.SILENCE, "Silent with no call open"
+        cause, what = Cause.SILENCE, "Silent between tool calls"
     reason = f"{what} for {span(case.silence)}, past its budget of {span(budget.seconds)}"
 
     key: PolicyKey | None = "orphaned" if case.is_orphan else "stuck"
@@ -44,7 +44,7 @@ def stuck(case: Case) -> Finding | None:
 
 def _fate_of_owner(case: Case) -> str:
     if case.has_lost_bridge:
-        return ", and its program has lost its bridge"
+        return ", and the SDK's process has died"
     return ", and its program is gone" if case.owner_gone else ""
 
 
@@ -57,7 +57,7 @@ def _advise(finding: Finding) -> str:
         return f"`watchdogd cancel {run}` gives its caller an error. Check the network to Cursor."
     if not case.can_be_changed:
         return (
-            "A JSONL store has no lock to make our write safe. Cancel the run from its program, "
+            "watchdogd cannot safely change a JSONL store. Cancel the run from its program, "
             f"and for next time {attach_it(case)}."
         )
     if finding.policy_key is None:
@@ -71,7 +71,7 @@ def _advise(finding: Finding) -> str:
     if case.given_up:
         return f"Its program has given the job up ({case.given_up}); {cancel}."
     if case.driver.works_from_inside:
-        return f"`watchdogd resend {run}` has its program go on; `watchdogd cancel {run}` ends it."
+        return f"To go on, `watchdogd resend {run}`. To give up, `watchdogd cancel {run}`."
     if not case.owner_gone:
         return f"{cancel}. Its program stays blocked; for next time, {attach_it(case)}."
     if case.run.work_is_done:
