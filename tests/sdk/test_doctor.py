@@ -1,9 +1,10 @@
+import shutil
 import sys
 
 import pytest
 
 from fixtures.builder import text
-from tests.support import RESEND, GatedBridge, ago, our_processes, snapshot, unprivileged
+from tests.support import RECORDED, RESEND, GatedBridge, ago, our_processes, snapshot, unprivileged
 
 
 def doctor(lab, *arguments, **env):
@@ -82,3 +83,17 @@ def test_keepalive_is_checked_once_a_run_has_failed_on_a_deadline(lab, store):
 
     assert check["status"] == ("warn" if seconds > 300 else "ok")
     assert f"{seconds}s" in check["detail"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "jsonl"])
+def test_a_stores_size_includes_its_checkpoints(lab, kind):
+    folder = lab.home / ".cursor/projects/app"
+    shutil.copytree(RECORDED / ("finish" if kind == "sqlite" else "stuck-edit-jsonl"), folder)
+    name = "agents/agent-1/store.db" if kind == "sqlite" else "checkpoints.ndjson"
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(bytes(20_000_000))
+    (folder / "unrelated.log").write_bytes(bytes(5_000_000))
+
+    total = next(check["detail"] for check in doctor(lab)[2] if check["name"] == "stores")
+
+    assert total.startswith("1 store, 20.")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from watchdogd import config
+from watchdogd.config.presets import PRESETS
 from watchdogd.core import values
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +34,7 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "workspaces": _option("--workspace", "workspaces", multiple=True, type=_ANY_PATH,
         help="Only the runs of this workspace. Repeatable."),
     "action": _option("--action", type=click.Choice(["report", "cancel", "resend"], False),
-        help="What to do with stuck runs, in place of the configured policy everywhere."),
+        help="What to do with a run that hangs or fails, whatever the config says."),
     "idle": _option("--idle", metavar="DURATION", help="Short for --set budgets.idle=DURATION."),
     "dry_run": _option("--dry-run", is_flag=True, help="Show what would be done, and do nothing."),
     "json": _option("--json", is_flag=True, help="Print JSON."),
@@ -42,9 +43,9 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "sets": _option("--set", "sets", multiple=True, metavar="KEY=VALUE",
         help="Set one config key. Repeatable."),
     "state_dir": _option("--state-dir", type=_ANY_PATH, metavar="DIR",
-        help="Where the ledger is. [~/.local/state/watchdogd]"),
+        help="The folder for watchdogd's own records. [~/.local/state/watchdogd]"),
     "listen": _option("--listen", metavar="[HOST:]PORT",
-        help="Serve /metrics and /healthz from the daemon. A bare port binds loopback."),
+        help="Serve /metrics and /healthz from the daemon. With no HOST, to this machine only."),
 }  # fmt: skip
 ALL = tuple(_OPTIONS)
 BASIC = ("json", "config", "sets", "state_dir")
@@ -59,6 +60,11 @@ def shared(*names: str) -> Callable[[F], F]:
         return command
 
     return decorate
+
+
+def preset(help: str) -> Callable[[F], F]:
+    """`--for`. It is not accepted before the command's name, as `pause` has a `--for` too."""
+    return _option("--for", "preset", type=click.Choice(list(PRESETS), False), help=help)
 
 
 def _given() -> dict[str, Any]:

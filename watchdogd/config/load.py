@@ -1,4 +1,4 @@
-"""Flags beat the environment, which beats the file."""
+"""From weakest to strongest: the file, a preset, the environment, and flags."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from watchdogd.config import sources
 from watchdogd.config.api_keys import key_mistake, with_api_keys
 from watchdogd.config.places import config_home, xdg
+from watchdogd.config.presets import PRESETS
 from watchdogd.config.schema import TOP, WORKSPACE, Checker
 from watchdogd.config.settings import Notify, Override, Settings
 from watchdogd.core.errors import ConfigError
@@ -24,6 +25,7 @@ class Flags(NamedTuple):
     action: str | None = None
     idle: str | None = None
     dry_run: bool = False
+    preset: str | None = None
 
 
 def _named_config(flags: Flags) -> str | None:
@@ -69,6 +71,10 @@ def _read(flags: Flags, checker: Checker) -> Settings:
     merged: dict[str, Any] = {}
     for where, table, base in _tables(flags, file if has_file else None, checker):
         _merge(merged, _parse(table, where, base, checker))
+        if flags.preset and where == file:
+            # What the preset leaves off must not come from the file either.
+            for setting in PRESETS[flags.preset].settings:
+                merged.get(setting.section, {}).pop(setting.name, None)
 
     overrides = [Override(entry.pop("path"), entry) for entry in merged.pop("workspace", [])]
     general = RunSettings().changed({name: merged.pop(name, {}) for name in RunSettings._fields})
@@ -126,6 +132,8 @@ def _tables(
             yield file, sources.file_table(file), os.path.dirname(file)
         except ConfigError as error:
             checker.mistakes += error.mistakes
+    if flags.preset:
+        yield "--for", PRESETS[flags.preset].table(), ""
     for name, table in sources.environment_tables(os.environ):
         yield name, table, ""
     for each in flags.sets:

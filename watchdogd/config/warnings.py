@@ -4,13 +4,28 @@ import os
 from collections.abc import Iterator
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.settings import Resend
 from watchdogd.core.text import MINUTE, span
 
 SDK_RETRIES_TAKE = 7 * MINUTE
 
 
+def own_resends(settings: Settings) -> list[Resend]:
+    """The settings under which watchdogd is meant to resend by itself, and so needs an API key.
+
+    A policy that only frees the agent after a crash leaves resends to attached programs, unless
+    `resend.tools` is set for the others.
+    """
+    return [
+        each.resend
+        for each in settings.every_variant().values()
+        if "resend" in each.policy.choices
+        and (each.policy.orphaned != "cancel" or each.resend.tools is not None)
+    ]
+
+
 def _resend_warning(settings: Settings, all_attached: bool) -> Iterator[str]:
-    resends = [r.resend for r in settings.every_variant().values() if "resend" in r.policy.choices]
+    resends = own_resends(settings)
     if any(resend.api_key_file not in settings.api_keys for resend in resends):
         yield (
             "There is no API key, so only attached programs that are still running get resends. "

@@ -32,6 +32,7 @@ from watchdogd.tools.status import Board, Lookout
 TESTED_SDKS = ("1.1.0",)
 KEEPALIVE_WANTED = 300
 STORES_LISTED = 5
+CHECKPOINTS_FOLDER, JSONL_CHECKPOINTS = "agents", "checkpoints.ndjson"
 
 
 def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> Iterator[Check]:
@@ -80,7 +81,16 @@ def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> It
 
 
 def _size(source: Source) -> int:
-    return sum(os.path.getsize(file) for file in source.files if os.path.isfile(file))
+    """With its agents' checkpoints, which are beside the runs and often much larger."""
+    folder = os.path.dirname(os.path.realpath(source.files[0]))
+    files = [*source.files, os.path.join(folder, JSONL_CHECKPOINTS)]
+    for parent, _, names in os.walk(os.path.join(folder, CHECKPOINTS_FOLDER)):
+        files += [os.path.join(parent, name) for name in names]
+    size = 0
+    for file in files:
+        with suppress(OSError):
+            size += os.path.getsize(file)
+    return size
 
 
 def _spelt(size: int) -> str:
@@ -90,8 +100,11 @@ def _spelt(size: int) -> str:
 def _stores(settings: Settings, fleet: Fleet) -> Iterator[Check]:
     stores, _ = fleet.read(time.time(), Interest(settings.lookback), {})
     for root in fleet.discovery.empty_roots:
-        status = "warn" if settings.stores_are_default else "fail"
-        yield Check("stores", status, f"No store in {root}.", "Run an agent once, or pass --store.")
+        if settings.stores_are_default:
+            yield Check("stores", "ok", f"No store in {root} yet. The SDK makes one when it runs.")
+        else:
+            cure = "Check the path, or run an agent once."
+            yield Check("stores", "fail", f"No store in {root}.", cure)
     for store in stores:
         if store.error:
             yield Check("stores", "fail", f"Cannot read {store.path}.", store.error)

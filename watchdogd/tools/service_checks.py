@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from watchdogd import config
 from watchdogd.config.api_keys import CREDENTIAL, key_mistake, keys_in_environment, user_key_file
 from watchdogd.config.settings import Settings
+from watchdogd.config.warnings import own_resends
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.text import count
 from watchdogd.tell.receivers import Trial, receivers
@@ -20,7 +21,7 @@ from watchdogd.tools.in_force import InForce
 def daemon(used: InForce) -> Check:
     if used.daemon is None:
         detail = f"No daemon is running with its state in {used.settings.state_dir}."
-        cure = "Unless you use `run` or a timer, start one: `watchdogd init systemd`."
+        cure = "Unless you use `run` or a timer, start one with `watchdogd setup`."
         return Check("daemon", "warn", detail, cure)
     status = "ok" if used.daemon.beat.fresh else "fail"
     return Check("daemon", status, f"It is {used.daemon.describe()}.")
@@ -51,12 +52,14 @@ def api_key(flags: config.Flags, used: InForce) -> Iterator[Check]:
         yield from (Check("resend", "fail", mistake, cure) for mistake in error.mistakes)
         return
     variants = used.settings.every_variant().values()
-    files = {each.resend.api_key_file for each in variants if "resend" in each.policy.choices}
+    files = {resend.api_key_file for resend in own_resends(used.settings)}
     of_unit = _key_file_of_unit()
     cure = f"Put it alone in {of_unit or user_key_file()}, with mode 600, and restart the daemon."
     without = "so only attached programs that are still running get resends"
-    if not files:
+    if not any("resend" in each.policy.choices for each in variants):
         yield Check("resend", "ok", "The policy makes no resends, and needs no API key.")
+    elif not files:
+        yield Check("resend", "ok", "Attached programs resend with their own API key.")
     elif used.are_the_daemons and files <= used.settings.api_keys.keys():
         yield Check("resend", "ok", "The daemon has an API key.")
     elif used.are_the_daemons:

@@ -157,7 +157,8 @@ def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> i
     from watchdogd.modes.run.supervisor import Supervisor
     from watchdogd.owners.attached.tidy import tidy
 
-    settings = config.load(options.flags())
+    flags = options.flags()
+    settings, attach = config.load(flags), attach or flags.preset is not None
     show = partial(log.show, as_json=options.as_json(), err=True)
     notifies = bool(settings.notify.urls or settings.notify.command)
     scope = Scope(settings, records=settings.acts or notifies, sees_programs=True, attaches=attach)

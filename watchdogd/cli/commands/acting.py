@@ -15,7 +15,7 @@ from watchdogd.cli.output import streams
 @EVEN_IF_HEALTHY
 @shared("stores", "idle", "dry_run", *BASIC)
 def cancel(run: str, even_if_healthy: bool) -> None:
-    """Cancel one run, which frees its agent. The daemon never resends it."""
+    """Cancel one run, so that its agent is free. It is not resent."""
     from watchdogd.cli.acting.sweeping import act_by_hand
 
     sys.exit(act_by_hand("cancel", run, even_if_healthy))
@@ -27,13 +27,13 @@ def cancel(run: str, even_if_healthy: bool) -> None:
 @click.option(
     "--if-unfinished",
     is_flag=True,
-    help="Act on a run that has no finding, but never on one whose turn was finished.",
+    help="Resend even if the run looks healthy, but not if the model had finished its turn.",
 )
 @click.option(
     "--beside-owner",
     is_flag=True,
-    help="Resend although the old run may still be at work: in its program, which can then erase "
-    "the new turn, or in a tool, which can then run twice at once.",
+    help="Resend even if the old run may still be working. Its program could then erase the new "
+    "turn, or one of its tools could run twice at once.",
 )
 @click.option(
     "--cwd",
@@ -45,10 +45,11 @@ def cancel(run: str, even_if_healthy: bool) -> None:
 def resend(
     run: str, even_if_healthy: bool, if_unfinished: bool, beside_owner: bool, cwd: str | None
 ) -> None:
-    """Resume one run from its checkpoint. It is cancelled first if need be.
+    """Have one run's agent carry on from where it last saved.
 
-    An attached program sends again itself. Otherwise we do, and wait for the run to end; that
-    needs an API key, and resend.tools unless the program was attached.
+    A run that is still active is cancelled first. If its program is attached and running, the
+    program resends it. Otherwise watchdogd resends it and waits for it to end. That needs an API
+    key, and also resend.tools if the program was not attached.
     """
     from watchdogd.cli.acting.sweeping import act_by_hand
 
@@ -71,8 +72,9 @@ def resend(
 @click.argument("text", required=False)
 @shared("stores", "dry_run", *BASIC)
 def nudge(run: str, text: str | None) -> None:
-    """Tell a run's model something, through its attached program.
+    """Send a message to a run's model while it works.
 
+    The run's program must be attached.
     Without TEXT, a looping run is told what it is repeating, and asked to change course.
     """
     from watchdogd.cli.acting.sweeping import act_by_hand
@@ -89,15 +91,16 @@ def nudge(run: str, text: str | None) -> None:
     "seconds",
     metavar="DURATION",
     callback=options.positive_duration,
-    help="By default, until `unpause`.",
+    help="How long to pause. By default, until `unpause`.",
 )
-@click.option("--reason", metavar="TEXT", default="", help="For whoever finds the pause.")
+@click.option("--reason", metavar="TEXT", default="", help="A note that `status` shows.")
 @shared("stores", *BASIC)
 def pause(run: str | None, seconds: float | None, reason: str) -> None:
-    """Take no action on one run and its resends, or on any.
+    """Stop watchdogd from acting on one run, or on all runs.
 
-    The runs go on, findings are still reported, and your own commands still act. It binds every
-    watchdogd with this state folder, and needs no daemon.
+    The runs go on, problems are still reported, and commands that you type still work. A pause on
+    a run covers its resends too. Every watchdogd with this state folder obeys it, even one that
+    starts later.
     """
     from watchdogd.cli.acting.pause import pause
 
@@ -108,7 +111,7 @@ def pause(run: str | None, seconds: float | None, reason: str) -> None:
 @click.argument("run", required=False, shell_complete=run_ids)
 @shared("stores", *BASIC)
 def unpause(run: str | None) -> None:
-    """Lift the pause on one run, or the one on everything."""
+    """End the pause on one run, or the pause on all runs."""
     from watchdogd.cli.acting.pause import unpause
 
     unpause(run)
@@ -117,31 +120,38 @@ def unpause(run: str | None) -> None:
 @click.command(
     context_settings={"allow_interspersed_args": False},
     epilog=examples(
-        "watchdogd run --attach --action resend -- python agent.py",
-        "watchdogd run --action cancel -- python agent.py",
-        "watchdogd run --linger 30s -- node agent.mjs",
+        "watchdogd run --for batch -- python jobs.py",
+        "watchdogd run --for chat --set resend.max_wait=1m -- node server.mjs",
+        "watchdogd run --for batch --linger 1m -- python ci_job.py",
     ),
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@options.preset(
+    "Attach the program, and resend its runs when they hang or fail. With chat, waits are short. "
+    "With batch, jobs wait out an outage."
+)
 @click.option(
     "--linger",
     metavar="DURATION",
     callback=options.duration,
-    help="End a program that is still there this long after all its runs ended.",
+    help="End the program if it has not exited this long after its last run ended.",
 )
 @click.option(
     "--attach",
     "attached",
     is_flag=True,
-    help="Act through the program, so that it goes on after a hang and is never blocked.",
+    help="Cancel and resend from inside the program, so that it goes on after a hang. "
+    "--for does this too.",
 )
 @shared(*ACTING)
 def run(command: tuple[str, ...], linger: float | None, attached: bool) -> None:
-    """Run a program, and apply the policy to its runs alone.
+    """Run one program and watch its runs, with no service.
 
-    Its streams, signals and exit status pass through, and our own output goes to stderr. If it
-    stays blocked on a cancelled run and has no other work, it is ended, with status 124. After
-    --linger the status is 0 if each agent's last run finished, and 124 if not.
+    The program keeps its input, output, signals and exit status. watchdogd writes to stderr. With
+    no --for, --action or config, it only reports.
+
+    If the program keeps waiting for a cancelled run and has no other work, watchdogd ends it and
+    exits 124. If --linger ends it, the status is 0 if each agent's last run finished, else 124.
     """
     from watchdogd.cli.acting.sweeping import supervise
 
@@ -155,10 +165,10 @@ def run(command: tuple[str, ...], linger: float | None, attached: bool) -> None:
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @shared("config", "sets", "state_dir")
 def attach(command: tuple[str, ...]) -> None:
-    """Become COMMAND, attached, so that a daemon or a scan can act through it.
+    """Start a program so that the service can recover its runs.
 
-    The program then recovers from a hang by itself, with no change to its code. With no watchdogd
-    on the same state folder, it runs as it would have.
+    The program needs no change to its code. Use this after `watchdogd setup`, or beside any daemon
+    or scan with the same state folder. If none is running, the program runs as usual.
     """
     from watchdogd.cli.acting.attach import become
 
