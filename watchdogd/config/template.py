@@ -24,14 +24,14 @@ _WORKSPACE = """
 def template() -> str:
     lines = [_HEAD, *_keys(Settings)]
     for name, section in SECTIONS.items():
-        lines += ["", _commented(f"[{name}]", section.__doc__), *_keys(section)]
+        lines += ["", commented(f"[{name}]", section.__doc__), *_keys(section)]
     return "\n".join([*lines, _WORKSPACE])
 
 
 def _keys(section: type[Any]) -> list[str]:
     defaults = section()
     return [
-        _commented(f"#{name} = {key.example or _toml(getattr(defaults, name))}", key.help)
+        commented(f"#{name} = {key.example or _toml(getattr(defaults, name))}", key.help)
         for name, key in keys_of(section).items()
     ]
 
@@ -41,5 +41,5 @@ def _toml(default: object) -> str:
     return json.dumps(span(default) if isinstance(default, float) else default)
 
 
-def _commented(line: str, comment: str | None) -> str:
+def commented(line: str, comment: str | None) -> str:
     return f"{line:<34}  # {comment}" if comment else line

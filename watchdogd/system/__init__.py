@@ -18,6 +18,8 @@ class System(Protocol):
     """`Process.ticks` is the number that the SDK and the attach file record."""
     TELLS_READERS: bool
     """`written_files` leaves out the files that are only read."""
+    USES_SYSTEMD: bool
+    """For a user's services. Otherwise it is launchd."""
 
     def process(self, pid: int) -> Process | None:
         """None if it has ended, or cannot be seen."""

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from watchdogd.core.facts.owners import Process
 from watchdogd.system.files import NETWORKED, FileId, file_id
 
-HAS_START_TICKS = TELLS_READERS = True
+HAS_START_TICKS = TELLS_READERS = USES_SYSTEMD = True
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 

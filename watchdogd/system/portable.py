@@ -12,7 +12,7 @@ from watchdogd.core.text import is_under
 from watchdogd.system.asking import ask
 from watchdogd.system.files import NETWORKED, FileId, file_id
 
-HAS_START_TICKS = TELLS_READERS = False
+HAS_START_TICKS = TELLS_READERS = USES_SYSTEMD = False
 _MOST_REMEMBERED = 10_000
 
 _started_at: dict[int, float] = {}

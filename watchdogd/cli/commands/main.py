@@ -37,22 +37,21 @@ class _Program(click.Group):
     subcommand_metavar="[COMMAND]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples(
-        "watchdogd run --attach --action resend -- python agent.py",
-        "                                     run a program, which recovers if it hangs",
-        "watchdogd status                     the safe look: what is going on, and what is next?",
-        "watchdogd --scan                     one sweep, which applies the configured policy",
-        "watchdogd report                     how did the night go?",
-        "watchdogd --action cancel --dry-run  watch, and say what would be cancelled",
-        "watchdogd explain 3f2a               why is this run a finding, or not?",
-        'eval "$(watchdogd completion bash)"  complete commands and run ids',
+        "watchdogd setup --for chat                   install a service that recovers runs",
+        "watchdogd run --for batch -- python jobs.py  recover one program's runs, with no service",
+        "watchdogd status                             what is going on? It changes nothing.",
+        "watchdogd explain 3f2a                       what is wrong with this run?",
+        "watchdogd report                             how did the night go?",
+        "watchdogd --action cancel --dry-run          watch, and say what would be cancelled",
+        'eval "$(watchdogd completion bash)"          complete commands and run ids with Tab',
     )
-    + "\n\nExit status of --scan: 0 no problem is left, 1 one is, 2 bad usage or config, "
-    "3 a store could not be read or an action could not be carried out.",
+    + "\n\nExit status of --scan: 0 if no problem is left, 1 if one is, 2 for bad usage or a bad "
+    "config, 3 if a store could not be read or an action failed.",
 )
 @click.option(
     "--scan",
     is_flag=True,
-    help="Sweep once, applying the configured policy, and exit. Only to look, use `status`.",
+    help="Check every run once, act as the config says, and exit. To only look, use `status`.",
 )
 @click.option(
     "--all",
@@ -63,7 +62,7 @@ class _Program(click.Group):
 @click.option(
     "--record",
     is_flag=True,
-    help="With --scan: keep the ledger and notify, even when only reporting.",
+    help="With --scan: record problems and send notifications, even if it takes no action.",
 )
 @click.option(
     "--report-on-bad-config",
@@ -78,7 +77,10 @@ def main(
 ) -> None:
     """Find stuck runs of Cursor's agent SDK, and report, cancel or resend them.
 
-    With no command it runs as a daemon, in the foreground. With no config it only reports.
+    Start with `watchdogd setup`, which installs a service. For one program and no service, use
+    `watchdogd run --for chat` or `--for batch`.
+
+    With no command, watchdogd runs as a daemon in the foreground. With no config, it only reports.
     """
     if context.invoked_subcommand and scan:
         raise click.UsageError(

@@ -3,8 +3,6 @@
 import json
 import os
 import shlex
-import sys
-import sysconfig
 from pathlib import Path
 
 from watchdogd import config
@@ -14,9 +12,10 @@ from watchdogd.config.template import template
 from watchdogd.core.errors import UsageError, WatchdogError
 from watchdogd.core.text import printable
 from watchdogd.modes import attach
+from watchdogd.modes.setup.service import installed_command
+from watchdogd.modes.setup.systemd import command_line, shipped_unit, user_units
 
 PACKAGE = Path(__file__).parents[2]
-SHIPPED_PROGRAM = "/usr/local/bin/watchdogd"
 
 
 def init(what: str, path: str | None, *, system: bool, timer: bool, lang: str | None) -> None:
@@ -115,25 +114,11 @@ def _guard(path: str | None, lang: str | None) -> tuple[dict[Path, str], list[st
     return files, [f'Use it: import {{ guard, send }} from "./{file.name}";']
 
 
-def _program() -> str:
-    """This installation's command, quoted for a unit file."""
-    script = os.path.join(sysconfig.get_path("scripts"), "watchdogd")
-    if os.path.basename(sys.argv[0]) == "watchdogd":
-        script = os.path.abspath(sys.argv[0])
-    words = [script] if os.access(script, os.X_OK) else [sys.executable, "-m", "watchdogd"]
-    return " ".join(shlex.quote(word.replace("%", "%%")) for word in words)
-
-
 def _units(path: str | None, *, system: bool, timer: bool) -> tuple[dict[Path, str], list[str]]:
     stem = "watchdogd" + ("-scan" if timer else "") + ("@" if system else "")
     names = [f"{stem}.service", *[f"{stem}.timer"] * timer]
-    user_units = Path(config.config_home(), "systemd/user")
-    folder = Path(path) if path else Path("/etc/systemd/system") if system else user_units
-    templates = PACKAGE / "templates/systemd"
-    files = {
-        folder / name: (templates / name).read_text().replace(SHIPPED_PROGRAM, _program())
-        for name in names
-    }
+    folder = Path(path) if path else Path("/etc/systemd/system") if system else user_units()
+    files = {folder / name: shipped_unit(name) for name in names}
     control = "systemctl" if system else "systemctl --user"
     steps = [
         "Enable it, naming the user who owns the stores:" if system else "Enable it:",
@@ -144,6 +129,6 @@ def _units(path: str | None, *, system: bool, timer: bool) -> tuple[dict[Path, s
         steps.append("  loginctl enable-linger    # to keep it running after you log out")
     steps += [
         "Then attach each program, in its own unit:",
-        f"  ExecStart={_program()} attach -- COMMAND",
+        f"  ExecStart={command_line(installed_command())} attach -- COMMAND",
     ]
     return files, steps
