@@ -50,6 +50,7 @@ class Watch:
         settings = config.load(config.Flags(sets=("resend.tools=all", *sets), **flags))
         settings = replace(settings, api_keys={None: API_KEY})
         outlets = Outlets(lambda told: self.events.append(event_json(told)), self.warnings.append)
+        self.outlets = outlets
         self.scope = Scope(settings, records=record)
         self.sweeper = Sweeper(settings.state_dir, outlets)
 

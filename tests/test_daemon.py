@@ -157,7 +157,7 @@ def test_a_store_that_is_dropped_from_the_config_is_not_said_to_have_ended(lab, 
     resolved = hears(watching, "resolved")
     stop(watching)
     assert (resolved["finding"]["run_id"], resolved["resolution"]) == ("run-b", "unwatched")
-    assert (webhook.titles()[2:], webhook.received[2]["type"]) == (["stuck_run unwatched"], "info")
+    assert (webhook.titles()[2:], webhook.received[2]["type"]) == (["No longer watched"], "info")
 
 
 def test_sighup_reloads_what_no_file_event_shows(lab):

@@ -405,7 +405,7 @@ def test_a_notification_has_the_cycle_only_with_details_and_as_text(lab, store, 
     scan(lab, "--record", *webhook.flags, "--set", f"notify.details={json.dumps(details)}")
 
     [sent] = webhook.received
-    assert "looping_run" in sent["title"] and "nothing new" in sent["message"]
+    assert "Looping" in sent["title"] and "nothing new" in sent["message"]
     assert ("say \uff20here" in sent["message"]) == details and "@here" not in sent["message"]
 
 

@@ -16,7 +16,7 @@ def test_a_resent_run_is_found_acted_on_and_resolved_once_each(lab, webhook):
     watching.until(lambda: len(events(watching, "acted")) == 2)
     stop(watching)
 
-    assert webhook.titles() == ["stuck_run found", "stuck_run acted", "stuck_run superseded"]
+    assert webhook.titles() == ["Crashed", "Resent", "Recovered: the resent run is working"]
     assert events(watching, "acted")[1]["finding"]["actions"][1]["new_run_status"] == "FINISHED"
 
 
@@ -32,7 +32,7 @@ def test_a_restart_or_a_timers_next_scan_does_not_notify_again_nor_does_a_notice
         assert scan(lab, "--record", *webhook.flags).status == 1
         hears(watching := daemon(lab, *webhook.flags), "found")
         stop(watching)
-    assert webhook.titles() == ["stuck_run found"]
+    assert webhook.titles() == ["Crashed"]
 
 
 def test_a_slow_receiver_delays_no_sweep_and_a_failing_one_is_tried_again(lab, store, webhook):
@@ -46,8 +46,8 @@ def test_a_slow_receiver_delays_no_sweep_and_a_failing_one_is_tried_again(lab, s
     hears(watching, "resolved")
     assert webhook.received == []
     webhook.answering.set()
-    until(lambda: webhook.titles()[-1:] == ["stuck_run ended"])
-    assert webhook.titles()[0] == "stuck_run found" and webhook.tries >= 3
+    until(lambda: webhook.titles()[-1:] == ["Recovered: the run finished"])
+    assert webhook.titles()[0] == "Crashed" and webhook.tries >= 3
 
 
 @pytest.mark.parametrize("details", [False, True])
@@ -90,9 +90,9 @@ def test_a_failure_that_an_outage_supersedes_is_no_success(lab, store, webhook):
         store.start(name, ago(9))
         store.end(name, ago(5), "ERROR", "Protocol error")
         scan(lab, "--record", *webhook.flags)
-    superseded = [each for each in webhook.received if "superseded" in each["title"]]
+    superseded = [each for each in webhook.received if "Not recovered" in each["title"]]
     assert [each["type"] for each in superseded] == ["warning"] * 2
-    assert "part of an outage now" in superseded[0]["message"]
+    assert "the service is down" in superseded[0]["title"]
 
 
 @pytest.mark.parametrize(("ending", "kind"), [("FINISHED", "success"), ("CANCELLED", "warning")])

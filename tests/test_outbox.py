@@ -56,7 +56,7 @@ def test_what_one_receiver_missed_while_down_reaches_it_after_a_crash_and_no_oth
     webhook.refuses = lambda body: False
     assert scan(lab, "--record", *both).status == 0
 
-    assert webhook.titles() == ["stuck_run found", "stuck_run ended"]
+    assert webhook.titles() == ["Crashed", "Recovered: the run finished"]
     assert ((lab.root / "hooked").read_text().count("\n"), owed()) == (2, 0)
 
 
@@ -123,7 +123,7 @@ def test_a_finding_made_while_the_ledger_is_locked_is_recorded_and_resolved(
     hears(watching, "resolved")
     stop(watching)
     assert "database is locked" in watching.err and history(lab) == ["found", "resolved"]
-    assert webhook.titles() == ["stuck_run found", "stuck_run ended"]
+    assert webhook.titles() == ["Crashed", "Recovered: the run finished"]
 
 
 def test_a_finding_is_resolved_aloud_although_its_ledger_was_replaced(lab, store, webhook):
@@ -137,7 +137,7 @@ def test_a_finding_is_resolved_aloud_although_its_ledger_was_replaced(lab, store
 
     hears(watching, "resolved")
     stop(watching)
-    assert webhook.titles() == ["stuck_run found", "stuck_run ended"]
+    assert webhook.titles() == ["Crashed", "Recovered: the run finished"]
 
 
 def test_with_a_damaged_ledger_notifications_still_go_out(lab, store, webhook):
@@ -145,4 +145,4 @@ def test_with_a_damaged_ledger_notifications_still_go_out(lab, store, webhook):
     lab.state.mkdir(parents=True)
     (lab.state / "ledger.db").write_text("hello " * 999)
     scan(lab, "--record", *webhook.flags)
-    assert webhook.titles() == ["stuck_run found"]
+    assert webhook.titles() == ["Crashed"]

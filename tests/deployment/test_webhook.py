@@ -38,7 +38,7 @@ def test_a_webhook_hears_found_acted_and_resolved_once_each_across_restarts(pod,
 
     program = pod.program("stuck-edit").hangs()
     program.crash()
-    whole_story = ["stuck_run found", "stuck_run acted", "stuck_run ended"]
+    whole_story = ["Crashed", "Cancelled", "Ended, and the work is not finished"]
 
     assert titles_after("report", "found") == whole_story[:1]
     assert titles_after("report", "found") == whole_story[:1]

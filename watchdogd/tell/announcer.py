@@ -35,7 +35,7 @@ class Announcer:
         trouble: LedgerTrouble,
     ) -> dict[str, Standing]:
         """Returns the findings that stand now."""
-        self._tell_of_stores(moment.judgement)
+        unreadable = self._tell_of_stores(moment.judgement)
         standing, changes = lifecycle.advance(before, moment)
         changes = [*self._outcomes(untold, moment, trouble), *changes]
         for told, is_news in zip(changes, self._record(changes, moment, trouble), strict=True):
@@ -47,6 +47,7 @@ class Announcer:
             # The end of one that an earlier process found is told only by whoever records it.
             elif before[told.finding.id].announced or (is_news and self._ledger.writable):
                 self._outlets.show(told)
+        self._outlets.alert(moment, unreadable, self._ledger, trouble)
         if trouble.error and trouble.error != self._ledger_error:
             self._outlets.warning(f"{trouble.error} Reporting goes on.")
         self._ledger_error = trouble.error
@@ -72,7 +73,7 @@ class Announcer:
         to_write = [told for told in changes if not _only_holds(told)]
         if not self._ledger.writable or not (to_write or self._unrecorded):
             return [True] * len(changes)
-        courier = self._outlets.courier
+        courier = self._outlets.courier_of_changes
         with trouble.noted():
             with self._ledger.writing():
                 for told in self._unrecorded:
@@ -109,8 +110,9 @@ class Announcer:
             findings.add_to_history(told)
         return is_news
 
-    def _tell_of_stores(self, judgement: Judgement) -> None:
-        before, self._store_errors = self._store_errors, {}
+    def _tell_of_stores(self, judgement: Judgement) -> list[UnreadableStore]:
+        """Returns those that it has told are unreadable."""
+        before, self._store_errors, unreadable = self._store_errors, {}, []
         for store in judgement.stores:
             if store.error:
                 last, told = before.get(store.path, (None, False))
@@ -119,12 +121,14 @@ class Announcer:
                 tell = not told and (last == store.error or not store.error_may_pass)
                 self._store_errors[store.path] = (store.error, told or tell)
                 if tell:
-                    self._outlets.show(UnreadableStore(judgement.now, store.path, store.error))
+                    unreadable.append(UnreadableStore(judgement.now, store.path, store.error))
+                    self._outlets.show(unreadable[-1])
             elif before and before.get(store.path, ("", False))[1]:
                 self._outlets.warning(f"{store.path} can be read again.")
             if store.warnings and store.path not in self._warned_of:
                 self._warned_of.add(store.path)
                 self._outlets.warning(f"{store.path}: {' '.join(store.warnings)}")
+        return unreadable
 
 
 def _progress(told: Announcement) -> dict[int, int]:

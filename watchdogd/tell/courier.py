@@ -10,10 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.errors import LedgerError
+from watchdogd.core.telling.alerts.alert import Alert
 from watchdogd.core.telling.reports import Announcement
 from watchdogd.core.text import count, span
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.outbox import Owed
+from watchdogd.tell.alerter import Alerter
 from watchdogd.tell.receivers import Receiver, receivers
 
 RETRY_AFTER = (1.0, 4.0, 15.0, 60.0)
@@ -30,11 +32,14 @@ class Courier:
         """Raises ConfigError."""
         self._keep_trying = settings.notify.keep_trying
         self._routes = [_Route(receiver, settings, warn) for receiver in receivers(settings)]
+        only_when_needed = settings.notify.only_when_needed
+        self.alerter = Alerter(settings, self.post, self.carry) if only_when_needed else None
+        """If there is one, receivers get its alerts in place of each change."""
 
-    def _owed(self, told: Announcement) -> Owed:
+    def _owed(self, told: Announcement | Alert) -> Owed:
         return Owed(told, time.time() + self._keep_trying)
 
-    def post(self, told: Announcement, ledger: Ledger) -> None:
+    def post(self, told: Announcement | Alert, ledger: Ledger) -> None:
         """Within the transaction that records it, so that a crash loses neither."""
         ledger.outbox.add((route.receiver.key for route in self._routes), self._owed(told))
 
@@ -42,7 +47,7 @@ class Courier:
         for route in self._routes:
             route.news.set()
 
-    def carry(self, told: Announcement) -> None:
+    def carry(self, told: Announcement | Alert) -> None:
         """In memory, for as long as the ledger cannot take it."""
         for route in self._routes:
             route.carry(self._owed(told))
@@ -55,6 +60,8 @@ class Courier:
         self, at_most: float = PATIENCE, stopping: Callable[[], bool] = lambda: False
     ) -> None:
         """Deliver what can be delivered in that time."""
+        if self.alerter:
+            self.alerter.before_exit()
         began = time.monotonic()
         for route in self._routes:
             route.finishing = True

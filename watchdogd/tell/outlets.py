@@ -1,10 +1,13 @@
 """Where what a sweep tells goes: the log, the metrics, and the receivers of notifications."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.telling.lifecycle import Moment
 from watchdogd.core.telling.reports import Announcement, UnreadableStore
+from watchdogd.ledger import Ledger
+from watchdogd.ledger.trouble import LedgerTrouble
 
 if TYPE_CHECKING:
     from watchdogd.tell.courier import Courier
@@ -28,6 +31,25 @@ class Outlets:
         if self.courier:
             self.courier.retire()
         self.courier = courier
+
+    @property
+    def courier_of_changes(self) -> "Courier | None":
+        """None if receivers want only alerts."""
+        return self.courier if self.courier and not self.courier.alerter else None
+
+    def alert(
+        self,
+        moment: Moment,
+        unreadable: Sequence[UnreadableStore],
+        ledger: Ledger,
+        trouble: LedgerTrouble,
+    ) -> None:
+        """After every sweep, since a job can come to need a person with no change to tell."""
+        courier = self.courier
+        if courier and courier.alerter and ledger.writable:
+            has_sent = courier.alerter.after_sweep(moment, unreadable, ledger, trouble)
+            if has_sent:
+                courier.wake()
 
     def show(self, told: Announcement | UnreadableStore) -> None:
         for show in self.shows:
