@@ -29,6 +29,10 @@ class Machine:
     def user(self, *command, **keywords):
         return self.root(*command, options=AS_USER, **keywords)
 
+    def log_in(self):
+        """Starts the user's own systemd, as a login would."""
+        self.root("systemctl", "start", f"user@{UID}")
+
     def write(self, path, text, mode="644"):
         """As the user if it is in their home, and otherwise as root."""
         script = f'mkdir -p "${{0%/*}}" && cat >"$0" && chmod {mode} "$0"'
@@ -79,7 +83,7 @@ class Unit:
             self._run, self.name = machine.user, f"{stem}.service"
             self._file = f"{HOME}/.config/systemd/user/{self.name}"
             self.key_file = f"{HOME}/.config/watchdogd/cursor-api-key"
-            machine.root("systemctl", "start", f"user@{UID}")
+            machine.log_in()
         flags = ["--system"] * (scope == "system") + ["--timer"] * timer
         self._printed = self._run("watchdogd", "init", "systemd", *flags).stdout
         self.override("backend", f"Environment=CURSOR_BACKEND_URL={machine.backend.url}")

@@ -16,9 +16,9 @@ API_KEY = "stand-in-api-key"
 DEADLINE = 90.0
 
 
-def until(condition, explain=str):
+def until(condition, explain=str, seconds=DEADLINE):
     """Wait for a condition, and return its value."""
-    deadline = time.monotonic() + DEADLINE
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Gave up waiting.\n{explain()}"
         time.sleep(0.2)

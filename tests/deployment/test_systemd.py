@@ -112,7 +112,7 @@ def test_a_resent_agent_changes_its_workspace_once_the_unit_allows_it(machine, s
     unit = resending_a_shell(machine, scope).enable()
     program = crashed(machine)
     if scope == "system":
-        unit.logs("resend held (read_only)")
+        unit.logs("The workspace is read-only here")
         unit.loosen("ReadWritePaths")
         unit.reread().control("restart")
 

@@ -1,27 +1,32 @@
 """What the service leaves beside the ledger, and the folders that `setup` made for its files."""
 
-import os
+import itertools
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from watchdogd import config
 from watchdogd.ledger import claims
+from watchdogd.modes.setup.systemd import config_homes
 from watchdogd.owners.attached.tidy import tidy
+from watchdogd.stores.discovery import BRIDGE_HOMES
 
 
 def clear_state_folder(state_dir: str) -> None:
     """Keeps the ledger, and whatever a running program or another watchdogd still uses."""
     tidy(state_dir, (), keep_for=0.0, now=time.time())
-    for lock in map(str, Path(state_dir).glob("notify-*.lock")):
-        if not claims.is_locked(lock):
-            claims.drop(lock)
-    for name in ("attached", "claims", "bridge-homes"):
+    folder = Path(state_dir)
+    for locked in [*folder.glob("notify-*.lock"), *folder.glob("*.beat")]:
+        if not claims.is_locked(str(locked)):
+            # A watchdogd that was killed has left its settings beside its heartbeat.
+            claims.drop(str(locked.with_suffix(".json")))
+            claims.drop(str(locked))
+    for name in ("attached", "claims", BRIDGE_HOMES):
         with suppress(OSError):
-            Path(state_dir, name).rmdir()
+            (folder / name).rmdir()
 
 
 def remove_empty_config_folders() -> None:
-    for name in ("watchdogd", "systemd/user/default.target.wants", "systemd/user", "systemd", ""):
+    names = ("watchdogd", "systemd/user/default.target.wants", "systemd/user", "systemd", "")
+    for home, name in itertools.product(config_homes(), names):
         with suppress(OSError):
-            os.rmdir(os.path.join(config.config_home(), name))
+            (home / name).rmdir()

@@ -20,6 +20,11 @@ _HEAD = f"""\
 _LINGERING_IS_OURS = "# setup also turns lingering on for this user. It was off.\n"
 
 
+def config_homes() -> set[Path]:
+    """This shell's, and the usual one. By default, systemd keeps its links in the usual one."""
+    return {Path(config.config_home()), Path.home() / ".config"}
+
+
 def user_units() -> Path:
     return Path(config.config_home(), "systemd/user")
 
@@ -100,5 +105,4 @@ class Systemd:
 
     def _has_other_services(self) -> bool:
         """They may have come to rely on lingering, and would be stopped without it."""
-        folders = {user_units(), Path.home() / ".config/systemd/user"}
-        return any(any(folder.glob("*.wants/*")) for folder in folders)
+        return any(any(home.glob("systemd/user/*.wants/*")) for home in config_homes())
