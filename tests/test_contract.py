@@ -23,8 +23,9 @@ from watchdogd.core.judging.error_classes import ErrorClass
 from watchdogd.core.judging.findings import Cause, Kind, Level
 from watchdogd.core.telling.reports import Resolution, Sequel
 from watchdogd.tell.metrics import Metrics
-from watchdogd.tools.report.incidents import Ending, Trouble
+from watchdogd.tools.report.outcomes import Ending
 from watchdogd.tools.report.programs import Fate
+from watchdogd.tools.report.setbacks import Trouble
 
 CONTRACT = json.loads((ROOT / "tests/contract.json").read_text())
 LISTED_AS = {ActionName: "Step", HoldCode: "Code"}

@@ -92,7 +92,7 @@ def test_when_only_python_dies_run_sees_its_job_to_the_end_and_then_ends_the_bri
     assert running.status == 137 and not any(map(is_running, bridge)), str(running)
     assert " MB" in running.err and len(prompts(lab)) == 3
     assert fates(lab) == (9, FIRST_TWO | {"job-3": "done_after_exit"})
-    assert "finished after its program died. Do not run it again." in report_text(lab)
+    assert "never got the result. Do not run it again." in report_text(lab)
     assert "still undone: none" in report_text(lab)
 
 
@@ -120,7 +120,7 @@ def test_when_only_the_bridge_dies_the_program_is_said_to_need_a_restart(lab, at
     assert running.status == 0 and "program is gone" not in running.err, str(running)
     assert done(lab) == [("cancel", "bridge")] and len(prompts(lab)) == 3
     assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"})
-    assert "lost its bridge" in report_text(lab) and "still undone: 1" in report_text(lab)
+    assert "SDK's process died" in report_text(lab) and "still undone: 1" in report_text(lab)
 
 
 @pytest.mark.full

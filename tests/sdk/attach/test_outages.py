@@ -227,6 +227,9 @@ def test_an_outage_that_outlasts_outage_wait_gives_the_program_its_error(lab):
 
     assert (program.hears("waited"), endings(program)) == ("error", ["ERROR"])
     assert "outage_wait" in hears_action(watching, "resend", "too_old")["reason"]
+    [outage] = says(lab, "report", "--json").json["incidents"]
+    assert outage["seconds_lost"] >= 5 and not outage["may_have_lost_more"]
+    assert [job["outcome"] for job in outage["work"]] == ["failed"]
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)

@@ -58,6 +58,10 @@ CALLS = {
 }
 
 
+def jobs(lab):
+    return says(lab, "report", "--jobs", "--json").json["jobs"]
+
+
 def undone(lab):
     return [each["why"] for each in says(lab, "report", "--json").json["undone"]]
 
@@ -146,6 +150,7 @@ def test_a_send_that_hangs_is_not_repeated_and_its_run_is_cancelled(lab, sdk):
     assert program.hears("waited") == "finished" and len(told(program, "send_raised")) == 1
     statuses = lab._select("SELECT status FROM runs ORDER BY turn_number")
     assert [row["status"] for row in statuses] == ["CANCELLED", "FINISHED"]
+    assert [job["outcome"] for job in jobs(lab)] == ["cancelled", "finished"]
 
 
 @pytest.mark.full
@@ -224,6 +229,8 @@ def test_a_send_that_fails_before_it_has_a_run_is_made_again_as_it_was(lab, sdk)
     says(lab, "unpause")
 
     assert program.hears("waited") == "finished" and prompts(lab) == ["Job go."]
+    [job] = jobs(lab)
+    assert job["outcome"] == "finished" and job["tries"] > 1
 
 
 def test_python_gets_the_real_error_of_a_call_that_would_wait_past_its_own_timeout(lab):

@@ -43,16 +43,20 @@ def top() -> None:
     Top(options.flags()).run(mouse=False)
 
 
-@click.command(epilog=examples("watchdogd report", "watchdogd report --since 7d --markdown"))
+@click.command(epilog=examples("watchdogd report", "watchdogd report --jobs --since 7d --markdown"))
 @click.option("--since", metavar="WHEN", default="12h", show_default=True, help=_SINCE)
 @click.option("--until", metavar="WHEN", help=_UNTIL)
+@click.option("--jobs", is_flag=True, help="List every job, with its outcome, time and tokens.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @shared("stores", "workspaces", *BASIC)
-def report(since: str, until: str | None, markdown: bool) -> None:
-    """Show how the night went: the work that is undone, each incident, and totals."""
+def report(since: str, until: str | None, jobs: bool, markdown: bool) -> None:
+    """Show how the night went: what is left to do, what went wrong, and totals.
+
+    Exit status: 0, or 3 if a store cannot be read.
+    """
     from watchdogd.cli.looking.report import report
 
-    sys.exit(report(since, until, markdown))
+    sys.exit(report(since, until, jobs=jobs, markdown=markdown))
 
 
 @click.command(epilog=examples("watchdogd explain 3f2a", "watchdogd explain run-3f2a91c0 --json"))

@@ -1,12 +1,12 @@
 """How the programs of `watchdogd run` ended, and what became of the jobs that they had begun."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from watchdogd.core.facts.action_log import ActionLog
-from watchdogd.core.facts.model import Run, Status
-from watchdogd.ledger.exits import Begun, Exit
+from watchdogd.ledger.exits import Exit
+from watchdogd.tools.report.jobs import Job
+from watchdogd.tools.report.outcomes import JobOutcome
 
 
 class Fate(StrEnum):
@@ -20,7 +20,7 @@ class Fate(StrEnum):
 
 class JobOfProgram(NamedTuple):
     run_id: str
-    last_run: Run | None
+    agent_name: str | None
     fate: Fate
 
 
@@ -29,23 +29,23 @@ class EndedProgram(NamedTuple):
     jobs: list[JobOfProgram]
 
 
-def ended_programs(
-    exits: Sequence[Exit], log: ActionLog, find: Callable[[str, str], Run | None], undone: set[str]
-) -> list[EndedProgram]:
-    """`find` takes a run's id and its store. `undone` has the ids of the runs that are."""
+def ended_program(ended: Exit, jobs: Mapping[str, Job]) -> EndedProgram:
+    """`jobs` is by first run."""
+    own = ((begun.run_id, jobs.get(begun.run_id)) for begun in ended.jobs)
+    return EndedProgram(
+        ended,
+        [
+            JobOfProgram(run_id, job.agent.agent_name if job else None, _fate(job, ended))
+            for run_id, job in own
+        ],
+    )
 
-    def followed(job: Begun, ended: Exit) -> JobOfProgram:
-        run = find(log.chain(job.run_id)[-1], job.store)
-        return JobOfProgram(job.run_id, run, _fate(run, ended, undone))
 
-    return [EndedProgram(each, [followed(job, each) for job in each.jobs]) for each in exits]
-
-
-def _fate(run: Run | None, ended: Exit, undone: set[str]) -> Fate:
-    if run is None:
+def _fate(job: Job | None, ended: Exit) -> Fate:
+    if job is None or job.outcome is JobOutcome.UNKNOWN:
         return Fate.UNKNOWN
-    if run.status is Status.FINISHED:
-        return Fate.DONE_AFTER_EXIT if (run.ended_at or 0.0) > ended.ended_at else Fate.DONE
-    if run.work_is_done:
+    if job.outcome is JobOutcome.FINISHED:
+        return Fate.DONE_AFTER_EXIT if (job.ended_at or 0.0) > ended.ended_at else Fate.DONE
+    if job.outcome is JobOutcome.WORK_DONE:
         return Fate.DONE_AFTER_EXIT
-    return Fate.STILL_RUNNING if run.active and run.run_id not in undone else Fate.NOT_DONE
+    return Fate.STILL_RUNNING if job.outcome is JobOutcome.RUNNING else Fate.NOT_DONE

@@ -1,48 +1,62 @@
-"""A report as JSON, which its text is also written from. Secrets are taken out here."""
+"""A report as JSON. Its long lists are written an entry at a time, to save memory."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-from watchdogd.core.facts.model import Run
+from watchdogd.cli.output import streams
 from watchdogd.core.telling.report_json import VERSION, Json
-from watchdogd.core.telling.reports import name_of
 from watchdogd.core.text import iso
 from watchdogd.tools.impatience import impatience_json
 from watchdogd.tools.report.gather import Report
-from watchdogd.tools.report.incidents import Incident, Work
+from watchdogd.tools.report.incidents import Incident
+from watchdogd.tools.report.jobs import Job, tokens_of
 from watchdogd.tools.report.programs import EndedProgram
+from watchdogd.tools.report.undone import Undone
 
 
-def _run(run: Run, secrets: Sequence[str]) -> Json:
-    about = {"run_id": run.run_id, "agent_id": run.agent_id, "workspace": run.folder}
-    return about | {"agent_name": name_of(run, secrets)}
+def _undone(work: Undone) -> Json:
+    how = {"stopped_at": iso(work.stopped_at), "why": work.why, "command": work.command}
+    return {"run_id": work.run_id} | work.agent._asdict() | how
 
 
-def _work(work: Work, secrets: Sequence[str]) -> Json:
-    first = work.setbacks[0]
-    if work.runs:
-        about = _run(work.runs[0], secrets)
-    else:
-        was = first.finding.run._asdict() if first.finding and first.finding.run else {}
-        about = {name: was.get(name) for name in ("agent_id", "workspace", "agent_name")}
-    run_ids = [run.run_id for run in work.runs] or [first.run_id]
-    return about | {"run_id": run_ids[0], "run_ids": run_ids, "ending": work.ending}
+def _tokens(*jobs: Job) -> Json:
+    tokens = tokens_of(jobs)
+    return {"tokens": tokens.total, "uncounted_runs": tokens.uncounted_runs}
 
 
-def _incident(incident: Incident, secrets: Sequence[str]) -> Json:
+def _job(job: Job, now: float) -> Json:
+    seconds = job.seconds(now)
+    return {
+        "run_id": job.run_ids[0],
+        "run_ids": job.run_ids,
+        **job.agent._asdict(),
+        "outcome": job.outcome,
+        "ending": job.ending,
+        "why": job.why,
+        "tries": len(job.run_ids),
+        "started_at": job.started_at and iso(job.started_at),
+        "ended_at": job.ended_at and iso(job.ended_at),
+        "seconds": seconds and round(seconds, 1),
+        **_tokens(job),
+    }
+
+
+def _incident(incident: Incident, now: float) -> Json:
     return {
         "kind": incident.trouble,
         "began_at": iso(incident.began_at),
-        "work": [_work(work, secrets) for work in incident.works],
+        "work": [_job(job, now) for job in incident.jobs],
         "story": [
             {"at": iso(at), "what": lead, "detail": detail} for at, lead, detail in incident.story
         ],
         "seconds_lost": round(incident.seconds_lost, 1),
-        "tokens": incident.tokens,
+        "may_have_lost_more": incident.may_have_lost_more,
+        **_tokens(*incident.jobs),
     }
 
 
-def _program(program: EndedProgram, secrets: Sequence[str]) -> Json:
+def _program(program: EndedProgram) -> Json:
     ended = program.exit
     return {
         "command": ended.command,
@@ -50,42 +64,57 @@ def _program(program: EndedProgram, secrets: Sequence[str]) -> Json:
         "ended_at": iso(ended.ended_at),
         "exit_status": ended.status if ended.status >= 0 else None,
         "signal": -ended.status if ended.status < 0 else None,
-        "jobs": [
-            {"run_id": run_id, "agent_name": run and name_of(run, secrets), "fate": fate}
-            for run_id, run, fate in program.jobs
-        ],
+        "jobs": [job._asdict() for job in program.jobs],
     }
 
 
-def report_json(report: Report, secrets: Sequence[str]) -> Json:
-    incidents = report.incidents
+def _totals(report: Report) -> Json:
     return {
-        "version": VERSION,
+        "jobs": Counter(job.outcome for job in report.jobs),
+        "runs": {status.lower(): times for status, times in report.runs.items()},
+        "incidents": Counter(incident.trouble for incident in report.incidents),
+        "endings": Counter(job.ending for job in report.troubled),
+        "actions": report.actions,
+        "seconds_lost": round(sum(incident.seconds_lost for incident in report.incidents), 1),
+        **_tokens(*report.jobs),
+        "tokens_in_incidents": tokens_of(report.troubled).total,
+    }
+
+
+def write(report: Report, *, with_jobs: bool) -> None:
+    fields: Json = {
         "since": iso(report.since),
         "until": iso(report.until),
-        "undone": [
-            _run(run, secrets)
-            | {"stopped_at": iso(run.ended_at or run.last_activity), "why": why, "command": command}
-            for run, why, command in report.undone
-        ],
-        "incidents": [_incident(incident, secrets) for incident in incidents],
-        "programs": [_program(program, secrets) for program in report.programs],
-        "lost_bridges": [
-            {"at": iso(e.at), "process": e.finding.run_id, "workspace": e.finding.run.workspace}
-            for e in report.lost_bridges
-            if e.finding.run
-        ],
-        "totals": {
-            "runs": Counter(run.status.lower() for run in report.runs),
-            "incidents": Counter(incident.trouble for incident in incidents),
-            "endings": Counter(work.ending for incident in incidents for work in incident.works),
-            "actions": report.actions,
-            "seconds_lost": round(sum(incident.seconds_lost for incident in incidents), 1),
-            "tokens": sum(run.tokens for run in report.runs),
-            "tokens_in_incidents": sum(incident.tokens for incident in incidents),
-        },
+        **({"jobs": (_job(job, report.now) for job in report.jobs)} if with_jobs else {}),
+        "undone": map(_undone, report.undone),
+        "incidents": (_incident(incident, report.now) for incident in report.incidents),
+        "programs": map(_program, report.programs),
+        "lost_bridges": [each._asdict() | {"at": iso(each.at)} for each in report.lost_bridges],
+        "totals": _totals(report),
         "recurring_tools": [{"name": name, "times": times} for name, times in report.tools],
         "recurring_errors": [{"error": error, "times": times} for error, times in report.errors],
         "gives_up_first": impatience_json(report.given_up),
         "unreadable_stores": [{"path": path, "error": e} for path, e in report.unreadable.items()],
     }
+    # Each piece waits for the next, which tells whether it needs a comma.
+    waiting = f'{{\n  "version": {VERSION}'
+    for name, value in fields.items():
+        streams.write(f"{waiting},")
+        if isinstance(value, Iterator):
+            waiting = _write_list(f'  "{name}": [', value)
+        else:
+            waiting = f'  "{name}": {_indented(value, "  ")}'
+    streams.write(f"{waiting}\n}}")
+
+
+def _write_list(opening: str, entries: Iterator[Json]) -> str:
+    """Returns its end, which is not written yet."""
+    waiting = None
+    for entry in entries:
+        streams.write(f"{waiting}," if waiting else opening)
+        waiting = f"    {_indented(entry, '    ')}"
+    return f"{waiting}\n  ]" if waiting else f"{opening}]"
+
+
+def _indented(value: object, margin: str) -> str:
+    return json.dumps(value, indent=2).replace("\n", f"\n{margin}")
