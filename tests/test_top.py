@@ -12,6 +12,7 @@ from fixtures.lab import DEADLINE
 from tests.support import HOUR, ago, done, holder, keyless_daemon, ledger, soon, sweeps
 from watchdogd import config
 from watchdogd.cli.top.app import Top
+from watchdogd.cli.top.confirm import APART
 
 
 class Screen:
@@ -25,6 +26,12 @@ class Screen:
         console = Console(file=io.StringIO(), width=width, height=height)
         console.print(self.app.screen._compositor.render_full_update(simplify=True))
         return console.file.getvalue()
+
+    async def agrees(self, key="y"):
+        """As a person does, after a moment to read the question."""
+        await self._pilot.pause(2 * APART)
+        await self.press(key)
+        await self.shows("Esc: no", present=False)
 
     async def shows(self, words, present=True):
         deadline = time.monotonic() + DEADLINE
@@ -92,21 +99,27 @@ def test_each_key_asks_first_and_acts_on_a_real_program_through_the_gate(lab):
         await screen.shows("resend in ")
         await screen.press("c")
         await screen.shows("(chat)? It is healthy.")
-        await screen.press("n", "p", "y")
-        await screen.shows("cancel held: paused")
+        await screen.press("n", "p")
+        await screen.agrees()
+        await screen.shows("not cancelled yet")
         assert ledger(lab) == []
         await screen.press("p")
         await screen.shows("Unpause")
-        await screen.press("y", "P", "y")
+        await screen.agrees()
+        await screen.press("P")
+        await screen.agrees()
         await screen.shows("Paused  everything")
 
-        await screen.press("r", "y")
-        await screen.shows("resend done")
+        await screen.press("r")
+        await screen.agrees()
+        await screen.shows("Resent.")
         await screen.shows("read README.md")
         await screen.shows(program.run_id[:12] + " (chat) in", present=False)
-        await screen.press("n", *"stop", "enter")
-        await screen.shows("nudge done")
-        await screen.press("c", "y")
+        await screen.press("n", *"stop")
+        await screen.agrees("enter")
+        await screen.shows("Nudged.")
+        await screen.press("c")
+        await screen.agrees()
         await screen.shows("0 active runs")
 
     drive(scenario, (120, 40))

@@ -7,9 +7,11 @@ from typing import ClassVar, Literal
 
 from rich.console import Group, RenderableType
 from rich.text import Text
+from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
+from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Static
 
 from watchdogd import config
@@ -19,14 +21,20 @@ from watchdogd.cli.output.page import homely, plain, unwrapped
 from watchdogd.cli.top import orders
 from watchdogd.cli.top.confirm import Confirm
 from watchdogd.cli.top.feed import Feed
+from watchdogd.cli.top.help import Help
 from watchdogd.core.facts.pauses import pause_on
+from watchdogd.core.telling.words import finding_words
 from watchdogd.core.text import named, printable, scrub, short, span
 from watchdogd.tools.status import Board, Line
 
 _REDRAWS_EVERY = 3.0
 """Between looks. Drawing the table is most of what an idle screen costs."""
 _HEADING_LINES = 4
-_DETAIL_BESIDE_CALLS = 5
+_DETAIL_BESIDE_CALLS = 6
+_PAUSE_QUESTIONS = {
+    "pause": "Pause: stop watchdogd acting on",
+    "unpause": "Unpause: let watchdogd act again on",
+}
 
 
 class News(Message):
@@ -42,21 +50,24 @@ class Top(App[None]):
     #detail { height: 38%; border-top: solid $secondary; }
     #filter { display: none; height: 1; border: none; padding: 0; }
     """
+    # A key with priority is acted on before the next is looked at, however fast they come.
     BINDINGS: ClassVar[list[BindingType]] = [
-        ("q", "quit", "Quit"),
-        Binding("slash", "filter", "Filter", key_display="/"),
-        ("p", "pause", "Pause"),
-        ("P", "pause_all", "Pause all"),
-        ("n", "act('nudge')", "Nudge"),
-        ("c", "act('cancel')", "Cancel"),
-        ("r", "act('resend')", "Resend"),
-        Binding("escape", "clear_filter", show=False),
-        Binding("up,k", "move(-1)", show=False),
-        Binding("down,j", "move(1)", show=False),
-        Binding("pageup", "move(-10)", show=False),
-        Binding("pagedown", "move(10)", show=False),
-        Binding("home", "move(-1000000)", show=False),
-        Binding("end", "move(1000000)", show=False),
+        Binding("question_mark", "help", "Help", key_display="?", priority=True),
+        Binding("q", "quit", "Quit", priority=True),
+        Binding("slash", "filter", "Filter", key_display="/", priority=True),
+        Binding("p", "pause", "Pause", priority=True),
+        Binding("P", "pause_all", "Pause all", priority=True),
+        Binding("n", "act('nudge')", "Nudge", priority=True),
+        Binding("c", "act('cancel')", "Cancel", priority=True),
+        Binding("r", "act('resend')", "Resend", priority=True),
+        Binding("enter", "keep_filter", show=False, priority=True),
+        Binding("escape", "clear_filter", show=False, priority=True),
+        Binding("up,k", "move(-1)", show=False, priority=True),
+        Binding("down,j", "move(1)", show=False, priority=True),
+        Binding("pageup", "move(-10)", show=False, priority=True),
+        Binding("pagedown", "move(10)", show=False, priority=True),
+        Binding("home", "move(-1000000)", show=False, priority=True),
+        Binding("end", "move(1000000)", show=False, priority=True),
     ]
 
     def __init__(self, flags: config.Flags) -> None:
@@ -81,6 +92,16 @@ class Top(App[None]):
 
     def on_unmount(self) -> None:
         self.feed.stop()
+
+    async def on_event(self, event: events.Event) -> None:
+        is_input = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if is_input and isinstance(self.screen, Confirm):
+            self.screen.note_key(event.time)
+        await super().on_event(event)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While a question or the help is open, the keys are its own."""
+        return not isinstance(self.screen, ModalScreen)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.on_news)
@@ -127,15 +148,16 @@ class Top(App[None]):
         self._runs.update(table, layout=False)
 
     def _details(self, line: Line) -> RenderableType:
-        run, finding = line.case.run, line.finding
+        run, finding, secrets = line.case.run, line.finding, line.settings.secrets
         title = plain(f"{named(short(run.run_id), line.name)} in {homely(run.folder)}", "bold")
-        why = finding and f"{finding.kind}: {finding.reason}"
+        why = finding and f"{finding_words(finding)}. {finding.reason}"
         if not finding and (budget := line.budget):
-            cause = budget.explained(self.feed.secrets)
+            cause = budget.explained(secrets)
             why = f"It may be silent for {span(budget.seconds)}: {cause}."
         parts: list[RenderableType] = [
             unwrapped(title),
-            unwrapped(plain(scrub(why or "", self.feed.secrets), "red" * line.has_problem)),
+            unwrapped(plain(scrub(why or "", secrets), "red" * line.has_problem)),
+            unwrapped(plain(f"Next: {line.next_words(time.time())}")),
         ]
         if self.feed.timeline and self.feed.timeline[0] == run.run_id:
             calls = max(self._detail.size.height - _DETAIL_BESIDE_CALLS, 1)
@@ -147,47 +169,53 @@ class Top(App[None]):
             at = self._lines.index(self.selected) + rows
             self._select(self._lines[min(max(at, 0), len(self._lines) - 1)])
 
+    async def action_help(self) -> None:
+        await self.push_screen(Help())
+
     def action_filter(self) -> None:
         self._filter.display = True
-        self._filter.focus()
+        # At once, unlike `focus()`, so that the very next key is text.
+        self.set_focus(self._filter)
 
     def action_clear_filter(self) -> None:
-        self._filter.value = ""
-        self.on_input_submitted()
+        # After any keys that the filter has yet to take in.
+        self._filter.call_later(self._filter.clear)
+        self.action_keep_filter()
+
+    def action_keep_filter(self) -> None:
+        self.set_focus(None)
+        self._filter.call_later(self._hide_unused_filter)
+
+    def _hide_unused_filter(self) -> None:
+        self._filter.display = bool(self._filter.value) or self.focused is self._filter
 
     def on_input_changed(self) -> None:
         self.on_news()
 
-    def on_input_submitted(self) -> None:
-        self._filter.display = bool(self._filter.value)
-        self.set_focus(None)
-
-    def action_act(self, step: str) -> None:
+    async def action_act(self, step: str) -> None:
         if line := self.selected:
             question = f"{step.capitalize()} {_called(line)}?"
             question += "" if line.has_problem or step == "nudge" else " It is healthy."
             asks_for = "What to tell the model (optional for a loop)" if step == "nudge" else None
-            self._confirm(
+            await self._confirm(
                 Confirm(question, asks_for), lambda text: orders.words_for(step, line, text)
             )
 
-    def action_pause(self) -> None:
+    async def action_pause(self) -> None:
         if (line := self.selected) and (board := self.feed.board):
-            own = [pause for pause in board.sweep.pauses if pause.run_id]
+            own = [pause for pause in board.pauses if pause.run_id]
             step = (
                 "unpause" if pause_on(line.case.log.chain(line.case.run.run_id), own) else "pause"
             )
-            question = f"{step.capitalize()} our actions on {_called(line)}?"
-            self._confirm(Confirm(question), lambda _: orders.words_for(step, line))
+            question = f"{_PAUSE_QUESTIONS[step]} {_called(line)}?"
+            await self._confirm(Confirm(question), lambda _: orders.words_for(step, line))
 
-    def action_pause_all(self) -> None:
+    async def action_pause_all(self) -> None:
         if board := self.feed.board:
-            step = "unpause" if pause_on([], board.sweep.pauses) else "pause"
-            self._confirm(
-                Confirm(f"{step.capitalize()} our actions on every run?"), lambda _: [step]
-            )
+            step = "unpause" if pause_on([], board.pauses) else "pause"
+            await self._confirm(Confirm(f"{_PAUSE_QUESTIONS[step]} every run?"), lambda _: [step])
 
-    def _confirm(self, question: Confirm, words: Callable[[str], list[str]]) -> None:
+    async def _confirm(self, question: Confirm, words: Callable[[str], list[str]]) -> None:
         board = self.feed.board
 
         def answered(text: str | None) -> None:
@@ -196,7 +224,7 @@ class Top(App[None]):
                     target=self._carry_out, args=(words(text), board), daemon=True
                 ).start()
 
-        self.push_screen(question, answered)
+        await self.push_screen(question, answered)
 
     def _carry_out(self, words: list[str], board: Board) -> None:
         self.notify(f"Asked to {words[0]}.", timeout=2, markup=False)

@@ -6,6 +6,9 @@ import sys
 from collections.abc import Sequence
 
 from watchdogd import config
+from watchdogd.core.facts.action_log import Outcome
+from watchdogd.core.telling.report_json import parse_finding
+from watchdogd.core.telling.words import action_words
 from watchdogd.tools.status import Line
 
 
@@ -35,9 +38,8 @@ def carry_out(words: Sequence[str], flags: config.Flags, state_dir: str) -> tupl
     )
     if not done.stdout.startswith("{"):
         return done.returncode == 0, " ".join((done.stdout or done.stderr).split())
-    actions = [
-        action for found in json.loads(done.stdout)["findings"] for action in found["actions"]
-    ]
-    told = (f"{a['name']} {a['hold'] or a['outcome']}: {a['reason']}" for a in actions)
-    is_done = bool(actions) and all(action["outcome"] == "done" for action in actions)
+    findings = map(parse_finding, json.loads(done.stdout)["findings"])
+    actions = [action for finding in findings for action in finding.actions]
+    told = (f"{action_words(action)}. {action.reason}" for action in actions)
+    is_done = bool(actions) and all(action.outcome is Outcome.DONE for action in actions)
     return is_done, " ".join(told) or "Nothing was done: the run had moved on."
