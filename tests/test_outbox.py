@@ -122,7 +122,7 @@ def test_a_finding_made_while_the_ledger_is_locked_is_recorded_and_resolved(
 
     hears(watching, "resolved")
     stop(watching)
-    assert "database is locked" in watching.err and history(lab) == ["found", "resolved"]
+    assert "has it locked" in watching.err and history(lab) == ["found", "resolved"]
     assert webhook.titles() == ["Crashed", "Recovered: the run finished"]
 
 

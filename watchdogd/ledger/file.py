@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from watchdogd.core.errors import LedgerError
+from watchdogd.ledger.causes import explained
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -31,6 +32,7 @@ class LedgerFile:
         self.writable = writable
         self._db: Database | None = None
         self._inode = 0
+        self._depth, self._has_failed = 0, False
 
     def claim_path(self, claim: str) -> str:
         return os.path.join(self.state_dir, "claims", claim)
@@ -80,19 +82,20 @@ class LedgerFile:
 
     @contextmanager
     def failures(self) -> Iterator[None]:
+        """Only the outermost closes the file, since those around it must first roll back."""
+        self._depth += 1
         try:
             yield
         except (sqlite3.Error, OSError, ValueError, TypeError, KeyError) as error:
-            # So that it is opened afresh. Within a transaction, the rollback must come first.
-            if not (self._db and self._db.conn.in_transaction):
+            self._has_failed = True
+            why = explained(error, self.path)
+            raise LedgerError(f"The ledger {self.path} cannot be used: {why}") from error
+        finally:
+            self._depth -= 1
+            if self._has_failed and not self._depth:
+                # So that it is opened afresh.
+                self._has_failed = False
                 self.close()
-            cause = error.strerror if isinstance(error, OSError) else error
-            cure = "Free some space and check its permissions, or choose another --state-dir."
-            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
-                cure = "End whatever holds it open in a transaction."
-            elif not isinstance(error, sqlite3.OperationalError | OSError):
-                cure = "It is damaged: move it away, and a new one will be started."
-            raise LedgerError(f"The ledger {self.path} cannot be used ({cause}). {cure}") from error
 
     def _inode_now(self) -> int:
         try:
@@ -121,7 +124,7 @@ class LedgerFile:
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
             self._inode = self._inode_now()
         if not os.path.isfile(self.path):
-            raise sqlite3.DatabaseError("it is not a regular file")
+            raise LedgerError(f"The ledger {self.path} is not a regular file. Move it away.")
 
         from sqlite_utils import Database
 
