@@ -46,5 +46,5 @@ def why_not_attached(process: Process, state_dir: str) -> Why:
         return Why("it has another state folder", f"Set WATCHDOGD_STATE_DIR to {state_dir}.")
     return Why(
         "its SDK is probably bundled or compiled in, or it cannot write to the state folder",
-        "Keep @cursor/sdk out of the bundle, or call attach(sdk): see docs/reference/attach.md.",
+        "Keep @cursor/sdk out of the bundle, or call attach(sdk): see docs/reference/whole-job.md.",
     )

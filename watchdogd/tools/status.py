@@ -26,8 +26,6 @@ from watchdogd.tell.outlets import Outlets
 from watchdogd.tools.in_force import InForce, Supervisor, in_force
 from watchdogd.tools.line import Line, Look
 
-__all__ = ["Board", "Line", "Lookout"]
-
 
 class Board:
     """All that one screen shows."""

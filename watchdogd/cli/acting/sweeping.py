@@ -134,10 +134,10 @@ def act_by_hand(
     from watchdogd.tools.in_force import in_force
 
     settings = config.load(options.flags(), resends=False)
-    if (used := in_force(options.flags())).are_the_daemons:
-        # So that a run which the daemon has found is found here too.
-        general = settings.general._replace(budgets=used.settings.general.budgets)
-        settings = replace(settings, stores=used.settings.stores, general=general)
+    # So that a run which `status` shows as a problem is found here too, and as a problem.
+    used = in_force(options.flags())
+    general = settings.general._replace(budgets=used.settings.general.budgets)
+    settings = replace(settings, stores=used.with_all_stores.stores, general=general)
     request = Request(
         ActionName(step),
         run,
@@ -166,7 +166,7 @@ def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> i
     for warning in known_faults(command, settings.state_dir) if attach else ():
         streams.warn(warning)
     with _sweeper(scope, show, lambda courier: courier.close(), all_attached=attach) as sweeper:
-        status = Supervisor(sweeper, scope, linger, streams.say).run(command, environment)
+        status = Supervisor(sweeper, scope, linger, log.say).run(command, environment)
         if attach:
             tidy(settings.state_dir, sweeper.reader.stores, settings.keep_history, time.time())
     return status if status >= 0 else die_by(-status)

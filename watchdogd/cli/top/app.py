@@ -25,7 +25,8 @@ from watchdogd.cli.top.help import Help
 from watchdogd.core.facts.pauses import pause_on
 from watchdogd.core.telling.words import finding_words
 from watchdogd.core.text import named, printable, scrub, short, span
-from watchdogd.tools.status import Board, Line
+from watchdogd.tools.line import Line
+from watchdogd.tools.status import Board
 
 _REDRAWS_EVERY = 3.0
 """Between looks. Drawing the table is most of what an idle screen costs."""

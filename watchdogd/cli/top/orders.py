@@ -9,7 +9,7 @@ from watchdogd import config
 from watchdogd.core.facts.action_log import Outcome
 from watchdogd.core.telling.report_json import parse_finding
 from watchdogd.core.telling.words import action_words
-from watchdogd.tools.status import Line
+from watchdogd.tools.line import Line
 
 
 def words_for(step: str, line: Line, text: str = "") -> list[str]:
