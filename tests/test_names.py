@@ -1,10 +1,14 @@
 """Agents' names: in every output, and in place of a run's id."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from fixtures.builder import call, text
 from tests.support import HOUR, ago, in_terminal, says, scan
 
+WATCHDOGD = Path(sys.executable).with_name("watchdogd")
 HOSTILE = "[red]@all[/] \x1b[2J `x` <b>|#1"
 
 
@@ -59,3 +63,47 @@ def test_a_name_is_shown_everywhere_and_stays_text(lab, named, webhook):
     )
     [sent] = (each for each in webhook.received if "run-new" in each["message"])
     assert "\uff20all" in sent["title"] and not set("@[<`|") & set(sent["title"] + sent["message"])
+
+
+@pytest.fixture
+def nightly(store):
+    """A job that gets a new agent each night. The oldest run was the last to be written to."""
+    for run_id, hours in (("run-monday", 48), ("run-tuesday", 24), ("run-today", 1)):
+        store.start(run_id, ago(hours * HOUR), text())
+        store.name(run_id, "nightly")
+    store.end("run-tuesday", ago(23 * HOUR), "ERROR", "ECONNRESET")
+    store.end("run-monday", ago(0))
+    return store
+
+
+def test_a_name_that_several_agents_have_had_means_its_newest_run_in_every_command(lab, nightly):
+    scan(lab, "--record")
+    assert says(lab, "explain", "nightly", "--json").json["run"]["run_id"] == "run-today"
+    events = says(lab, "history", "nightly", "--json").json["events"]
+    assert {event["finding"]["run_id"] for event in events} == {"run-today"}
+    assert "run-today" in says(lab, "pause", "nightly").out
+    assert "run-today" in says(lab, "unpause", "nightly").out
+    for step in (["cancel"], ["resend", "--set", "resend.tools=all"], ["nudge", "Stop."]):
+        done = says(lab, step[0], "nightly", *step[1:], "--dry-run", statuses=(1,))
+        assert "run-today" in done.out
+    words = {"COMP_WORDS": "watchdogd cancel ni", "COMP_CWORD": "2"}
+    completed = lab.start(WATCHDOGD, _WATCHDOGD_COMPLETE="bash_complete", **words)
+    assert (completed.status, completed.out.split()) == (0, ["plain,nightly"])
+
+
+@pytest.mark.parametrize("status", ["RUNNING", "ERROR"])
+def test_an_acting_command_does_not_guess_while_an_older_run_of_the_name_needs_action(
+    lab, nightly, status
+):
+    nightly.set("run-monday", status=status)
+    for command in ("cancel", "pause"):
+        refused = says(lab, command, "nightly", statuses=(2,)).err
+        assert f"run-monday (nightly), {status}" in refused and "run-today" in refused
+    assert says(lab, "explain", "nightly", "--json").json["run"]["run_id"] == "run-today"
+
+
+def test_unpause_by_name_lifts_the_pause_of_a_run_that_is_no_longer_the_newest(lab, nightly):
+    says(lab, "pause", "nightly")
+    nightly.start("run-newer", ago(1), text())
+    nightly.name("run-newer", "nightly")
+    assert "run-today" in says(lab, "unpause", "nightly", "--json").json["lifted"][0]["run_id"]

@@ -17,7 +17,7 @@ from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.owners.attached.records import fleet_of
-from watchdogd.stores.source import Row, Source
+from watchdogd.stores.search import Match, matches, to_act_on
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
 
@@ -25,12 +25,12 @@ from watchdogd.sweep.sweeper import Sweeper
 def by_hand(
     sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
 ) -> Scan:
-    request = request._replace(run_id=_find(settings, request.run_id)[1].run_id)
-    scan = _once(sweeper, settings, request, stopping)
+    meant = _find(settings, request.run_id)
+    scan = _once(sweeper, settings, meant, request, stopping)
     # A resend that was under way has made a new run, and the cancel is meant for that too.
     has_missed = request.step is ActionName.CANCEL and not _took_effect(scan) and not stopping()
-    if has_missed and _find(settings, request.run_id)[1].run_id != request.run_id:
-        return _once(sweeper, settings, request._replace(even_if_healthy=True), stopping)
+    if has_missed and (new := _find(settings, meant.row.run_id)).row.run_id != meant.row.run_id:
+        return _once(sweeper, settings, new, request._replace(even_if_healthy=True), stopping)
     return scan
 
 
@@ -39,22 +39,28 @@ def _took_effect(scan: Scan) -> bool:
     return bool(actions) and all(action.outcome is Outcome.DONE for action in actions)
 
 
-def _find(settings: Settings, typed: str) -> tuple[Source, Row]:
+def _find(settings: Settings, typed: str) -> Match:
     """An attached program knows a chain by its first run, so that stands for the latest."""
     fleet = fleet_of(settings)
-    source, row = fleet.find(typed, time.time())
-    record = Programs(settings.state_dir).look().by_run.get(row.run_id)
-    return (
-        fleet.find(record.awaited_run, time.time())
-        if record and record.awaited_run
-        else (source, row)
-    )
+
+    def find(typed: str) -> Match:
+        now = time.time()
+        return to_act_on(matches(fleet, typed, now), typed, settings.lookback, now)
+
+    found = find(typed)
+    record = Programs(settings.state_dir).look().by_run.get(found.row.run_id)
+    awaited = record.awaited_run if record else None
+    return find(awaited) if awaited and awaited != found.row.run_id else found
 
 
 def _once(
-    sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
+    sweeper: Sweeper,
+    settings: Settings,
+    meant: Match,
+    request: Request,
+    stopping: Callable[[], bool],
 ) -> Scan:
-    source, row = _find(settings, request.run_id)
+    source, row = meant
     request = request._replace(run_id=row.run_id)
     scope = Scope(
         replace(settings, stores=(source.path,), workspaces=(), finds_attached_stores=False),

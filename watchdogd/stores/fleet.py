@@ -1,17 +1,12 @@
 """All the stores that we watch."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Mapping
 
-from watchdogd.core.errors import NoSuchRun, StoreError, UsageError, WatchdogError
 from watchdogd.core.facts.model import Store
-from watchdogd.core.text import named, printable, scrub, span
 from watchdogd.stores.discovery import INDEX, Discovery
-from watchdogd.stores.payloads import agent_name, moment
-from watchdogd.stores.source import Interest, Row, Source
+from watchdogd.stores.source import Interest, Source
 from watchdogd.stores.sqlite import SqliteSource
-
-MATCHES_LISTED = 10
 
 
 def is_start(path: str) -> bool:
@@ -46,25 +41,33 @@ class Fleet:
             self.sources = {path: known.get(path) or source_at(path) for path in paths}
 
     def read(
-        self, now: float, interest: Interest, followed: Mapping[str, frozenset[str]]
+        self,
+        now: float,
+        interest: Interest,
+        followed: Mapping[str, frozenset[str]],
+        set_aside: Container[tuple[str, str]] = (),
     ) -> tuple[list[Store], list[Store]]:
         """Every store, and those among them that have a run worth judging."""
         self.discover(now)
-        stores, lively, lost = self._read(now, interest, followed)
+        stores, lively, lost = self._read(now, interest, followed, set_aside)
         if lost:
             # It may only have been renamed, and its findings must not pass for resolved.
             self.discover(now, everywhere=True)
-            stores, lively, _ = self._read(now, interest, followed)
+            stores, lively, _ = self._read(now, interest, followed, set_aside)
         stores += [Store(path, error=error) for path, error in self.discovery.errors.items()]
         return stores, lively
 
     def _read(
-        self, now: float, interest: Interest, followed: Mapping[str, frozenset[str]]
+        self,
+        now: float,
+        interest: Interest,
+        followed: Mapping[str, frozenset[str]],
+        set_aside: Container[tuple[str, str]],
     ) -> tuple[list[Store], list[Store], bool]:
         stores, lively, lost = [], [], False
         for path, source in self.sources.items():
             own = interest._replace(followed=followed[path]) if path in followed else interest
-            store = source.read(now, own)
+            store = source.read(now, own, set_aside)
             stores.append(store)
             lost |= source.missing
             if source.last_end >= now - interest.lookback or path in followed:
@@ -76,42 +79,3 @@ class Fleet:
         self.discover(now, everywhere=True)
         for source in self.sources.values():
             source.expire()
-
-    def _matches(self, typed: str, unread: list[str]) -> Iterator[tuple[Source, Row]]:
-        for source in self.sources.values():
-            try:
-                for prefix in {typed, typed if typed.startswith("run-") else f"run-{typed}"}:
-                    yield from ((source, row) for row in source.rows(prefix))
-                yield from ((source, row) for row in source.latest_of(typed))
-            except StoreError as error:
-                unread.append(f"{source.path}: {error}")
-
-    def find(self, typed: str, now: float) -> tuple[Source, Row]:
-        """The one run whose id starts with what a person typed, or the latest of that agent."""
-        if not typed.removeprefix("run-"):
-            raise UsageError("Name a run by its id or its agent; `watchdogd status` lists them.")
-        self.discover(now)
-        unread = [f"{path}: {error}" for path, error in self.discovery.errors.items()]
-        found = list({(s.path, r.run_id): (s, r) for s, r in self._matches(typed, unread)}.values())
-        found = [each for each in found if each[1].run_id in (typed, f"run-{typed}")] or found
-        if len(found) == 1:
-            return found[0]
-        if found:
-            found.sort(key=lambda each: moment(each[1].updated_at) or 0.0, reverse=True)
-            listed = [_described(source, row, now) for source, row in found[:MATCHES_LISTED]]
-            head = f"{typed} matches {len(found)} runs. Name one by its id, or choose a --store:"
-            raise UsageError("\n  ".join([head, *listed]))
-        if unread:
-            raise WatchdogError(
-                "\n  ".join([f"No run {typed} in the stores we can read.", *unread])
-            )
-        raise NoSuchRun(
-            f"No run {typed} in {', '.join(self.discovery.roots)}. "
-            "Check the id or the name with `watchdogd status`, or pass its --store."
-        )
-
-
-def _described(source: Source, row: Row, now: float) -> str:
-    run = named(row.run_id, scrub(agent_name(row.agent_name) or "", limit=80))
-    ago = span(now - (moment(row.updated_at) or now))
-    return printable(f"{run}, {row.known_status} {ago} ago, in {source.path}")

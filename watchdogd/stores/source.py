@@ -5,13 +5,13 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
-from watchdogd.core.facts.model import ENDED, Abilities, RecordedOwner, Run, Status, Store
+from watchdogd.core.facts.model import ACTIVE, ENDED, Abilities, RecordedOwner, Run, Status, Store
 from watchdogd.core.facts.prose import Prose, Words
 from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.core.text import count
@@ -89,9 +89,19 @@ class Row(NamedTuple):
 
 def is_agent(agent_id: object, stored_name: object, typed: str) -> bool:
     """Whether a person who typed that means this agent."""
-    agent_id, name = string(agent_id), agent_name(stored_name)
+    agent_id = string(agent_id)
     has_id = agent_id == typed or (typed.startswith("agent-") and agent_id.startswith(typed))
-    return has_id or (name is not None and name.casefold() == typed.strip().casefold())
+    return has_id or is_name(stored_name, typed)
+
+
+def is_name(stored_name: object, typed: str) -> bool:
+    name = agent_name(stored_name)
+    return name is not None and name.casefold() == typed.strip().casefold()
+
+
+def id_prefixes(typed: str) -> tuple[str, str]:
+    """A person may leave out the `run-`."""
+    return typed, typed if typed.startswith("run-") else f"run-{typed}"
 
 
 class Interest(NamedTuple):
@@ -211,9 +221,13 @@ class Source(ABC):
         self._checked_at = 0.0
         self._before: dict[str, Run] = {}
 
-    def read(self, now: float, interest: Interest) -> Store:
+    def read(
+        self, now: float, interest: Interest, set_aside: Container[tuple[str, str]] = ()
+    ) -> Store:
+        """`set_aside` has the store and id of runs that nothing is about to be done about."""
         try:
-            if now >= self._good_until or interest != self._interest or self._changed():
+            is_due = now >= self._good_until and self._doubts_file_times(set_aside)
+            if is_due or interest != self._interest or self._changed():
                 marks = signature(self.files)
                 self.missing = marks[0] is None
                 self._reread(marks, _reading(marks, now, interest))
@@ -226,6 +240,15 @@ class Source(ABC):
 
     def read_again(self, now: float) -> Store:
         return self.read(now, self._interest)
+
+    def _doubts_file_times(self, set_aside: Container[tuple[str, str]]) -> bool:
+        """Just after a write, and while a run is active. A crashed run will write no more."""
+        if not self._good_until:
+            return True
+        for run in self.store.runs:
+            if run.status in ACTIVE and (self.path, run.run_id) not in set_aside:
+                return True
+        return False
 
     def _changed(self) -> bool:
         """All that an idle store costs. A `stat` that raises is dear, so absence is asked for."""
@@ -305,12 +328,13 @@ class Source(ABC):
     def rows(self, prefix: str = "") -> Iterator[Row]:
         """Every run whose id starts so, in bounded memory. Raises StoreError."""
 
-    def latest_of(self, typed: str) -> list[Row]:
-        """The latest run of each agent that has this name, or whose id starts so."""
+    def matching(self, typed: str) -> list[Row]:
+        """The runs whose id starts so, and the latest of each agent with that name or id."""
         return [
             row
             for row in self.rows()
-            if row.is_latest and is_agent(row.agent_id, row.agent_name, typed)
+            if row.run_id.startswith(id_prefixes(typed))
+            or (row.is_latest and is_agent(row.agent_id, row.agent_name, typed))
         ]
 
     def unfinished(self) -> list[Row]:

@@ -12,7 +12,7 @@ from watchdogd.core.facts.prose import Words
 from watchdogd.core.facts.trace import Event, Trace
 from watchdogd.stores import connection, payloads
 from watchdogd.stores.connection import Snapshot
-from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source, is_agent
+from watchdogd.stores.source import LAST_FEW, MAX_RUNS, Reading, Row, Source, id_prefixes, is_agent
 from watchdogd.stores.sqlite_events import PAGE, Tracer, page_of, page_of_words
 
 _REQUIRED = {
@@ -26,6 +26,10 @@ _UPDATED_SINCE = """r.rowid IN (
 _UNFINISHED = """r.rowid IN (SELECT rowid FROM runs u WHERE status IS NOT 'FINISHED' AND NOT EXISTS
     (SELECT 1 FROM runs n WHERE n.agent_id = u.agent_id AND n.rowid > u.rowid))"""
 _FOLLOWED = "r.run_id IN (SELECT value FROM json_each(:followed))"
+_MATCHING = """SELECT rowid FROM runs WHERE substr(run_id, 1, length(:bare)) = :bare
+        OR substr(run_id, 1, length(:prefixed)) = :prefixed
+    UNION ALL SELECT max(rowid) FROM runs
+        WHERE agent_id IN (SELECT value FROM json_each(:agents)) GROUP BY agent_id"""
 # julianday() is null for a time that it cannot read, and such a run is looked at.
 _WANTED = f"""r.rowid IN (
     SELECT rowid FROM runs WHERE ifnull(status, '') NOT IN
@@ -72,16 +76,20 @@ class SqliteSource(Source):
             row for _, row in connection.reading(self.real, lambda db: _rows(db, where, values))
         ]
 
-    def latest_of(self, typed: str) -> list[Row]:
-        def of_agent(db: Snapshot) -> list[tuple[int, Row]]:
+    def matching(self, typed: str) -> list[Row]:
+        bare, prefixed = map(payloads.string, id_prefixes(typed))
+
+        def select(db: Snapshot) -> list[tuple[int, Row]]:
             name = "name" if "name" in _columns(db)["agents"] else "NULL"
             agents = db.execute(f"SELECT agent_id, {name} FROM agents")
             ids = [agent for agent, named in agents if is_agent(agent, named, typed)]
-            where = """r.rowid IN (SELECT max(rowid) FROM runs
-                WHERE agent_id IN (SELECT value FROM json_each(:ids)) GROUP BY agent_id)"""
-            return _rows(db, where, {"ids": json.dumps(ids)})
+            values = {"bare": bare, "prefixed": prefixed, "agents": json.dumps(ids)}
+            # Nearly every store has none, and is spared the long query of `_rows`.
+            if not db.execute(_MATCHING, values).fetchone():
+                return []
+            return _rows(db, f"r.rowid IN ({_MATCHING})", values)
 
-        return [row for _, row in connection.reading(self.real, of_agent)]
+        return [row for _, row in connection.reading(self.real, select)]
 
     def unfinished(self) -> list[Row]:
         return self._select(_UNFINISHED)

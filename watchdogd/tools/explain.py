@@ -18,6 +18,7 @@ from watchdogd.core.judging.rules.runaway import runaway
 from watchdogd.core.judging.rules.stuck import stuck
 from watchdogd.core.telling.reports import FindingReport
 from watchdogd.owners.attached.records import fleet_of
+from watchdogd.stores.search import matches, to_look_at
 from watchdogd.stores.source import Row, Source, of_history
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.scope import Scope
@@ -47,7 +48,8 @@ class Explanation(NamedTuple):
 
 def find(settings: Settings, typed: str) -> tuple[Source, Row]:
     """The run that a person means, with its store."""
-    return fleet_of(settings).find(typed, time.time())
+    now = time.time()
+    return to_look_at(matches(fleet_of(settings), typed, now), typed, now)
 
 
 def explain(

@@ -8,6 +8,7 @@ from watchdogd.core.telling.reports import Announcement
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.findings import NO_RUN
 from watchdogd.owners.attached.records import fleet_of
+from watchdogd.stores.search import matches, to_look_at
 
 
 def history(
@@ -43,8 +44,9 @@ def _of_run(
 
 
 def _latest_of_agent(settings: Settings, typed: str) -> set[str]:
+    now = time.time()
     try:
-        return {fleet_of(settings).find(typed, time.time())[1].run_id}
+        return {to_look_at(matches(fleet_of(settings), typed, now), typed, now).row.run_id}
     except NoSuchRun:
         return set()
 
