@@ -1,6 +1,7 @@
 """The `findings` that stand, and the `events` that `history` shows."""
 
 import json
+import math
 from collections.abc import Collection
 
 from watchdogd.core.judging.processes import PREFIX
@@ -75,3 +76,8 @@ class Findings:
         between = [prefix, f"{prefix}\U0010ffff"]
         rows = self._file.rows("events", "run_id BETWEEN ? AND ?", between, select="run_id")
         return {row["run_id"] for row in rows}
+
+    def stores_in_history(self, prefix: str) -> set[str]:
+        """Where the runs whose id starts so have been seen."""
+        events = self.history(-math.inf, math.inf, self.runs_in_history(prefix))
+        return {event.finding.run.store for event in events if event.finding.run}

@@ -22,6 +22,7 @@ _LOCKS_COME_WITHIN = 0.5
 
 Asked = Sequence[tuple[Store, Run]]
 RunKey = tuple[str, str]
+_NOT_SHOWN = Holders(doubt="a JSONL store does not show who has it open")
 
 
 def observe(path: str, writers: Callable[[], Writers]) -> Holders:
@@ -125,6 +126,13 @@ def open_checkpoints(pid: int) -> set[FileId]:
         return set()
 
 
+def _files_of(stores: Iterable[Store]) -> tuple[dict[str, str], Callable[[], Writers]]:
+    """The real path of each store that shows its holders, and one listing of their writers."""
+    in_view = {store.path for store in stores if store.abilities.shows_holders}
+    real = {path: os.path.realpath(path) for path in in_view}
+    return real, cache(lambda: Writers(frozenset(map(os.path.basename, real.values()))))
+
+
 class _Listing(NamedTuple):
     at: float
     locks_seen: locks.Locks
@@ -137,8 +145,13 @@ class Owners:
         self._listings: dict[str, _Listing] = {}
         self._gone: dict[RunKey, float] = {}
 
-    def of(self, asked: Asked, clock_stepped_at: float = 0.0) -> dict[RunKey, Evidence]:
-        """The evidence for each run, by its store's path and its id."""
+    def of(
+        self, asked: Asked, clock_stepped_at: float = 0.0, remember: Iterable[RunKey] = ()
+    ) -> dict[RunKey, Evidence]:
+        """The evidence for each run, by its store's path and its id.
+
+        The runs in `remember` are not looked at, but it is not forgotten that their owner is gone.
+        """
         paths = {store.path for store, _ in asked}
         self._listings = {path: each for path, each in self._listings.items() if path in paths}
         evidence = self.observe_once(asked, clock_stepped_at)
@@ -160,12 +173,19 @@ class Owners:
                 holders = evidence[store.path, run.run_id].holders
                 why = "its process was seen to be gone"
                 evidence[store.path, run.run_id] = Evidence(Owner.GONE, why, holders=holders)
-        self._gone = {
+        self._gone = {key: self._gone[key] for key in remember if key in self._gone} | {
             (store.path, run.run_id): run.last_owner_activity
             for store, run in asked
             if owner(store, run) is Owner.GONE
         }
         return evidence
+
+    def holders_of(self, stores: Sequence[Store]) -> dict[str, Holders]:
+        """One look at each store, by its path."""
+        real, writers = _files_of(stores)
+        self._listings = {path: each for path, each in self._listings.items() if path in real}
+        seen = {path: self._holders(path, real[path], (), writers, reuse=True) for path in real}
+        return {store.path: seen.get(store.path, _NOT_SHOWN) for store in stores}
 
     def observe_once(
         self, asked: Asked, clock_stepped_at: float = 0.0, *, reuse: bool = True
@@ -174,13 +194,11 @@ class Owners:
         by_store: dict[str, list[Run]] = {}
         for store, run in asked:
             by_store.setdefault(store.path, []).append(run)
-        in_view = {store.path for store, _ in asked if store.abilities.shows_holders}
-        real = {path: os.path.realpath(path) for path in in_view}
-        writers = cache(lambda: Writers(frozenset(map(os.path.basename, real.values()))))
+        real, writers = _files_of(store for store, _ in asked)
         checkpoints_in, is_abandoned = cache(open_checkpoints), cache(bridges.is_abandoned)
         evidence = {}
         for path, runs in by_store.items():
-            holders = Holders(doubt="a JSONL store does not show who has it open")
+            holders = _NOT_SHOWN
             if path in real:
                 holders = self._holders(path, real[path], runs, writers, reuse=reuse)
             for run in runs:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import cache
 
 from watchdogd.core.deciding import plan
 from watchdogd.core.deciding.gate import Decision, gate
@@ -25,8 +26,7 @@ def decide(
     """Each decision counts towards the limits on those that follow it."""
     findings, decisions = judgement.findings, []
     batches = {(name, via): claims.new_name() for name in plan.BATCHED for via in Via}
-    stores = judgement.stores if findings else ()
-    copies = Counter(run.run_id for store in stores for run in store.runs)
+    copies = cache(lambda: Counter(run.run_id for store in judgement.stores for run in store.runs))
     # A run that we have cancelled is finished with before another is begun on.
     for finding in sorted(findings, key=lambda finding: finding.kind is not Kind.INTERRUPTED_RUN):
         run_id = finding.case.run.run_id
@@ -39,7 +39,7 @@ def decide(
             i._replace(claim=batches.get((i.name, i.via)) or claims.new_name()) for i in intents
         ]
         found_at = snapshot.found_at.get(judgement.reported_id(finding), finding.case.now)
-        facts = _facts(finding, steps, asked, found_at, copies[run_id], snapshot.processes)
+        facts = _facts(finding, steps, asked, found_at, copies()[run_id], snapshot.processes)
         for decision in gate(finding, intents, facts, situation):
             decisions.append(decision)
             situation = _after(decision, situation)
@@ -47,13 +47,19 @@ def decide(
 
 
 def _after(decision: Decision, situation: Situation) -> Situation:
-    finding, intent, hold = decision
-    if hold is None:
+    intent = decision.intent
+    if decision.hold is None:
         return situation._replace(log=situation.log.plus([intent]))
-    owed = finding.kind is Kind.INTERRUPTED_RUN and intent.name is ActionName.RESEND
-    if owed and hold.lifts in (Lifts.SHORTLY, Lifts.WITH_ROOM):
+    if waits_for_its_turn(decision):
         return situation._replace(resends_waiting=situation.resends_waiting | {intent.run_id})
     return situation
+
+
+def waits_for_its_turn(decision: Decision) -> bool:
+    """Whether it is the resend of a run that we have cancelled, and will come by itself."""
+    finding, intent, hold = decision
+    owed = finding.kind is Kind.INTERRUPTED_RUN and intent.name is ActionName.RESEND
+    return owed and hold is not None and hold.lifts in (Lifts.SHORTLY, Lifts.WITH_ROOM)
 
 
 def _facts(

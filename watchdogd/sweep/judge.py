@@ -3,13 +3,13 @@
 from functools import cache
 
 from watchdogd.core.deciding.plan import Request
-from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.owners import UNOBSERVED, Process
 from watchdogd.core.judging import rules
 from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
-from watchdogd.core.judging.outage import Failures
+from watchdogd.core.judging.outage import Failures, may_be_outage
 from watchdogd.core.judging.probes import can_probe
 from watchdogd.core.judging.processes import case_of, leftover, with_ending
 from watchdogd.core.judging.rules.lingering import lingering
@@ -40,7 +40,9 @@ class Judge:
             findings = _with_requested(findings, cases, scope.request)
         findings += [self._with_its_work(each, snapshot) for each in about_processes]
         judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None, moved=moved)
-        judgement = judgement._replace(is_unsettled=self._hosts.settling.is_unsettled)
+        judgement = judgement._replace(
+            is_unsettled=self._hosts.settling.is_unsettled, set_aside=snapshot.set_aside
+        )
         judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):
             return judgement._replace(findings=[*findings, self._with_its_work(finding, snapshot)])
@@ -131,17 +133,21 @@ def _moved_since_read(findings: list[Finding], snapshot: Snapshot) -> frozenset[
 
 
 def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Judgement:
-    if not any(run.status is Status.ERROR for _, run in snapshot.runs):
+    def counts(store: Store, run: Run) -> bool:
+        return not run.call and snapshot.in_scope(store, run)
+
+    def every_run() -> list[Run]:
+        return [run for store in snapshot.stores for run in store.runs if counts(store, run)]
+
+    ended = [(store, run) for store, run in snapshot.active_and_recent if run.ended_at is not None]
+    if not any(run.status is Status.ERROR for _, run in ended):
         return judgement
-    runs = [run for store in snapshot.stores for run in store.runs if snapshot.in_scope(store, run)]
-    runs = [run for run in runs if not run.call]
-    errors = scope.settings.general.errors
+    recent = (run for store, run in ended if counts(store, run))
     probing = frozenset(case.run.run_id for case in judgement.cases if can_probe(case))
-    failures = Failures(runs, errors, snapshot.log, probing)
-    return judgement._replace(
-        outage=failures.outage(scope.settings.lookback, snapshot.now),
-        failed_in_outages=failures.in_outages(),
-    )
+    failures = Failures(every_run, scope.settings.general.errors, snapshot.log, probing)
+    lookback = scope.settings.lookback
+    outage = failures.outage(lookback, snapshot.now) if may_be_outage(recent) else None
+    return judgement._replace(outage=outage, failures=failures)
 
 
 def _with_records(case: Case, attached: Attached) -> Case:

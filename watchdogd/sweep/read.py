@@ -1,7 +1,7 @@
 """The first stage: the ledger, then the attached programs, and then the stores."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate.pacing import CAP_WINDOW
@@ -11,6 +11,7 @@ from watchdogd.core.facts.attachment import State
 from watchdogd.core.facts.gaps import EVERY_RUN, Gap
 from watchdogd.core.facts.model import Run, Status, Store
 from watchdogd.core.facts.pauses import Pause
+from watchdogd.core.judging.findings import Case
 from watchdogd.core.telling.lifecycle import Standing
 from watchdogd.core.telling.reports import FindingReport
 from watchdogd.ledger import Ledger
@@ -36,12 +37,16 @@ class Snapshot(NamedTuple):
     stores: list[Store]
     runs: list[tuple[Store, Run]]
     """Those in scope that are active, recent or followed, and any that the scope pins."""
+    active_and_recent: list[tuple[Store, Run]]
+    """Those that were read, whether or not they are in scope or are to be judged."""
     in_scope: Callable[[Store, Run], bool]
     watches: Callable[[str], bool]
     """Whether the store at that path is one that we read, or would if it were there."""
     attached: Attached
     fleet: Fleet
     processes: ProcessTable
+    set_aside: Sequence[Case] = ()
+    """The runs that the backlog has taken out of `runs`, each as it was last judged."""
 
 
 class Reader:
@@ -81,6 +86,7 @@ class Reader:
         own_actions: Collection[int],
         trouble: LedgerTrouble,
         now: float,
+        set_aside: Container[tuple[str, str]] = (),
     ) -> Snapshot:
         # The ledger comes first: a store older than it would show a cancelled run as still stuck.
         if not trouble.error:
@@ -95,7 +101,12 @@ class Reader:
         if not trouble.error:
             with trouble.noted():
                 standing = {**self._adopted(scope, watches), **standing}
-        stores, runs = self._read_stores(scope, attached, also, now)
+        followed = self._followed(scope, attached)
+        if scope.reads_only_pinned:
+            self._look_in((), frozenset({*scope.pinned, *filter(watches, followed)}))
+        else:
+            self._look_in(scope.settings.stores, also)
+        stores, runs = self._read_stores(scope, followed, set_aside, now)
         if not trouble.error:
             with trouble.noted():
                 self._read_about([run.run_id for _, run in runs])
@@ -114,6 +125,9 @@ class Reader:
         def is_wanted(store: Store, run: Run) -> bool:
             if attached.is_of_hung_send(run):
                 return False
+            if scope.judges_only_pinned and run.run_id not in followed.get(store.path, ()):
+                record = attached.by_run.get(run.run_id)
+                return not run.active and record is not None and record.awaited_run == run.run_id
             blocks_us = run.active and scope.is_ours(attached.resumers.get(run.agent_id))
             return in_scope(store, run) or scope.pins(store, run) or blocks_us
 
@@ -127,6 +141,7 @@ class Reader:
             pauses=self._pauses,
             stores=stores,
             runs=[(store, run) for store, run in placed if is_wanted(store, run)],
+            active_and_recent=runs,
             in_scope=in_scope,
             watches=watches,
             attached=attached,
@@ -190,13 +205,13 @@ class Reader:
         self._has_adopted = True
         return {each.finding.id: each for each in left if _is_in(scope, watches, each.finding)}
 
-    def _read_stores(
-        self, scope: Scope, attached: Attached, also: frozenset[str], now: float
-    ) -> tuple[list[Store], list[tuple[Store, Run]]]:
-        lookback = scope.settings.lookback
-        if self._fleet.discovery.roots != scope.settings.stores:
-            self._fleet = Fleet(scope.settings.stores)
+    def _look_in(self, roots: tuple[str, ...], also: frozenset[str]) -> None:
+        if self._fleet.discovery.roots != roots:
+            self._fleet = Fleet(roots)
         self._fleet.also = also
+
+    def _followed(self, scope: Scope, attached: Attached) -> dict[str, frozenset[str]]:
+        """By store, the runs that are read however long ago they ended."""
         followed = self._current.followed()
         if kept_back := {
             each.awaited_run for each in attached.all if each.state is State.KEPT_BACK
@@ -206,13 +221,23 @@ class Reader:
                     followed[store.path] = followed.get(store.path, frozenset()) | own
         for path, run_ids in scope.pinned.items():
             followed[path] = followed.get(path, frozenset()) | run_ids
+        return followed
+
+    def _read_stores(
+        self,
+        scope: Scope,
+        followed: Mapping[str, frozenset[str]],
+        set_aside: Container[tuple[str, str]],
+        now: float,
+    ) -> tuple[list[Store], list[tuple[Store, Run]]]:
+        lookback = scope.settings.lookback
         interest = Interest(
             lookback,
             in_full=scope.thorough,
             notices_after=scope.notices_after,
             text_after=min(each.budgets.loop for each in scope.settings.every_variant().values()),
         )
-        self.stores, lively = self._fleet.read(now, interest, followed)
+        self.stores, lively = self._fleet.read(now, interest, followed, set_aside)
         # Such a record goes when its call returns, which may be just as we read it.
         self.stores = [s for s in self.stores if s.abilities.is_the_sdks or not s.error_may_pass]
         return self.stores, [

@@ -25,12 +25,18 @@ class Scope(NamedTuple):
     """Narrows the sweep to these runs, and those that this process has resent."""
     pinned: Mapping[str, frozenset[str]] = MappingProxyType({})
     """By store: runs to read however old they are, with a look at their owners."""
+    judges_only_pinned: bool = False
+    """And those that can affect them: the ledger's, and ended runs that a program waits for."""
+    reads_only_pinned: bool = False
+    """Their stores, and those of the runs that the ledger follows. No others are looked for."""
     thorough: bool = False
     """Look at the owner of every active run, and read every recent one in full."""
     shows_waits: bool = False
     """Look for the hooks of every silent run, and not only of those that could have a finding."""
     sees_programs: bool = False
     """Give the findings about processes too."""
+    keeps_backlog: bool = False
+    """Leave out of `cases`, `findings` and `decisions` the problems that have not changed."""
     notices_after: float = 0.0
     """A notice about a run that ended before this is not worth reading that run for."""
     request: Request | None = None

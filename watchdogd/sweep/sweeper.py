@@ -3,6 +3,7 @@
 It works out the next step from the stores and the ledger alone, so a restart loses nothing.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from watchdogd.core.deciding.gate.inputs import Situation
 from watchdogd.core.deciding.holds import Hold
 from watchdogd.core.errors import LedgerError
 from watchdogd.core.facts.action_log import Action
+from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.telling.lifecycle import Moment, Standing
@@ -22,6 +24,7 @@ from watchdogd.ledger.trouble import LedgerTrouble
 from watchdogd.owners.attached.records import mark_passed_on
 from watchdogd.sweep.act import Actor
 from watchdogd.sweep.answer import Answerer
+from watchdogd.sweep.backlog import Backlog
 from watchdogd.sweep.decide import decide
 from watchdogd.sweep.gaps import Gaps
 from watchdogd.sweep.judge import Judge
@@ -42,6 +45,8 @@ class Sweep(NamedTuple):
     reports: list[FindingReport]
     """Their actions are only the holds: what was done is in the ledger."""
     ledger_error: str | None
+    backlog_due_at: float = math.inf
+    """When the first hold runs out, among the problems that are set aside."""
 
     @property
     def holds(self) -> list[Hold]:
@@ -64,6 +69,7 @@ class Sweep(NamedTuple):
     def next_due(self) -> float | None:
         """The first moment at which time alone could give another result."""
         moments = [at for hold in self.holds for at in (hold.until, hold.deadline) if at]
+        moments += [self.backlog_due_at] * (self.backlog_due_at < math.inf)
         for case in self.judgement.cases:
             if case.run.active:
                 budgets, budget = case.settings.budgets, case.budget
@@ -84,6 +90,7 @@ class Sweeper:
         self.actor = Actor(self.ledger, self.wake.set)
         self.answerer = Answerer(state_dir, self.wake.set)
         self._announcer = Announcer(self.ledger, outlets)
+        self._backlog = Backlog()
         self._standing: Mapping[str, Standing] = {}
 
     def sweep(self, scope: Scope, now: float) -> Sweep:
@@ -93,8 +100,10 @@ class Sweeper:
         with trouble.noted():
             self.actor.settle(settings, now)
 
-        snapshot = self.reader.read(scope, self._standing, self.actor.own, trouble, now)
-        judgement = self._judge.judge(snapshot, scope)
+        snapshot, judgement = self._read_and_judge(scope, self._standing, trouble, now)
+        if not self._backlog.fits(judgement.outage):
+            self._backlog.take_back_all()
+            snapshot, judgement = self._read_and_judge(scope, snapshot.standing, trouble, now)
         if scope.writes:
             _remember_lost_bridges(judgement)
         if not trouble.error:
@@ -123,10 +132,23 @@ class Sweeper:
             settings.secrets,
             dry_run=settings.dry_run,
         )
+        reports = self._backlog.with_reports(reports)
         moment = Moment(judgement, reports, situation.log, snapshot.found_at, snapshot.watches)
         ours = self._to_tell_of(scope, snapshot)
-        self._standing = self._announcer.tell(snapshot.standing, moment, ours, trouble)
-        return Sweep(snapshot, judgement, situation, decisions, reports, trouble.error)
+        before = self._backlog.up_to_date(snapshot.standing, settings.secrets)
+        self._standing = self._announcer.tell(before, moment, ours, trouble)
+        if scope.keeps_backlog:
+            self._backlog.set_aside(snapshot, judgement, decisions, self._standing)
+        due_at = self._backlog.hold_ends_at
+        return Sweep(snapshot, judgement, situation, decisions, reports, trouble.error, due_at)
+
+    def _read_and_judge(
+        self, scope: Scope, standing: Mapping[str, Standing], trouble: LedgerTrouble, now: float
+    ) -> tuple[Snapshot, Judgement]:
+        backlog, own = self._backlog, self.actor.own
+        snapshot = self.reader.read(scope, standing, own, trouble, now, backlog.runs)
+        snapshot = backlog.leave_out(snapshot, scope.settings)
+        return snapshot, self._judge.judge(snapshot, scope)
 
     def look(self, scope: Scope, now: float) -> Judgement:
         """The first two stages alone, which change nothing."""
@@ -136,6 +158,9 @@ class Sweeper:
     def _situation(
         self, scope: Scope, snapshot: Snapshot, judgement: Judgement, trouble: LedgerTrouble
     ) -> Situation:
+        # Finding the runs of past outages means sorting every run, so it is done only if of use.
+        awaited = (case.run for case in judgement.cases if case.driver.works_from_inside)
+        asks_of_outages = judgement.outage or any(run.status is Status.ERROR for run in awaited)
         return Situation(
             log=snapshot.log,
             own_actions=self.actor.own,
@@ -144,7 +169,7 @@ class Sweeper:
             pauses=snapshot.pauses,
             clock_stepped_at=snapshot.clock_stepped_at,
             outage=judgement.outage,
-            failed_in_outages=judgement.failed_in_outages,
+            failed_in_outages=judgement.failed_in_outages if asks_of_outages else frozenset(),
             probe_deadline=scope.settings.bridge_timeout,
             api_key_files=scope.settings.api_keys.keys(),
             stopping=self.actor.stopping,

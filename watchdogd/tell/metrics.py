@@ -71,13 +71,14 @@ class Metrics:
         ledger_error: str | None,
         seconds: float,
     ) -> None:
-        active = [case for case in judgement.cases if case.run.active]
-        started = (case.silence for case in active if case.run.status is not Status.QUEUED)
+        active = judgement.active_cases
+        started = (case for case in active if case.run.status is not Status.QUEUED)
+        silent_since = min((case.silent_since for case in started), default=judgement.now)
         self._stores.set(len(judgement.sdk_stores))
         self._store_errors.set(sum(store.error is not None for store in judgement.stores))
         self._ledger_error.set(ledger_error is not None)
         self._active.set(len(active))
-        self._silence.set(max(started, default=0.0))
+        self._silence.set(max(judgement.now - silent_since, 0.0))
         self._pauses.set(len(pauses))
         ages = (judgement.now - pause.at for pause in pauses if pause.until is None)
         self._open_pause.set(max(ages, default=0.0))

@@ -196,6 +196,8 @@ class ActionLog:
     def chain(self, run_id: str) -> list[str]:
         """The runs that resends link to this one, oldest first."""
         runs = [run_id]
+        if run_id not in self._by_run and run_id not in self._resends:
+            return runs
         while (resend := self.resend_behind(runs[0])) and resend.run_id not in runs:
             runs.insert(0, resend.run_id)
         while (resend := self.done(runs[-1], ActionName.RESEND)) and resend.new_run_id not in runs:

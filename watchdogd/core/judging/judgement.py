@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from watchdogd.core.facts.model import Store
 from watchdogd.core.judging.findings import Case, Finding, Kind
-from watchdogd.core.judging.outage import Outage
+from watchdogd.core.judging.outage import Failures, Outage
 
 
 class Judgement(NamedTuple):
@@ -15,11 +15,25 @@ class Judgement(NamedTuple):
     """The runs in scope that are active, recent or followed."""
     findings: Sequence[Finding]
     outage: Outage | None
-    failed_in_outages: frozenset[str] = frozenset()
+    failures: Failures | None = None
     moved: frozenset[str] = frozenset()
     """The runs that changed while we looked, or whose bridge has just died. A later sweep tells."""
     is_unsettled: bool = False
     """Some process has just ended, and it is too soon to tell what it has left."""
+    set_aside: Sequence[Case] = ()
+    """Only in the daemon: the unchanged problems, which are not in `cases` or `findings`.
+
+    Each is as it was when it was last judged, and has the `now` of then.
+    """
+
+    @property
+    def failed_in_outages(self) -> frozenset[str]:
+        return self.failures.in_outages if self.failures else frozenset()
+
+    @property
+    def active_cases(self) -> list[Case]:
+        """With those that are set aside."""
+        return [case for case in (*self.cases, *self.set_aside) if case.run.active]
 
     @property
     def sdk_stores(self) -> list[Store]:

@@ -1,9 +1,10 @@
 """The one finding that belongs to no run: everything is failing the same way."""
 
 import zlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import ActionLog
 from watchdogd.core.facts.model import Run
@@ -13,7 +14,8 @@ from watchdogd.core.settings import Errors
 AGENTS = 3
 
 
-class Outage(NamedTuple):
+@dataclass(frozen=True)
+class Outage:
     runs: tuple[Run, ...]
     """The failed runs, latest first."""
     is_probed: bool = False
@@ -22,7 +24,7 @@ class Outage(NamedTuple):
     def error(self) -> str:
         return self.runs[0].failure or ""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"outage:{zlib.crc32(gist(self.error).encode()):08x}"
 
@@ -30,8 +32,12 @@ class Outage(NamedTuple):
     def last_failure_at(self) -> float:
         return self.runs[0].ended_at or 0.0
 
+    @cached_property
+    def _run_ids(self) -> frozenset[str]:
+        return frozenset(run.run_id for run in self.runs)
+
     def covers(self, run: Run) -> bool:
-        return any(run.run_id == failed.run_id for failed in self.runs)
+        return run.run_id in self._run_ids
 
 
 def failed_without_output(run: Run) -> bool:
@@ -42,13 +48,25 @@ def output_since(moment: float, runs: Sequence[Run]) -> bool:
     return any((run.trace.last_output_at or 0.0) > moment for run in runs)
 
 
-class Failures(NamedTuple):
-    runs: Sequence[Run]
-    """All that are in view, failed or not."""
+def may_be_outage(recent: Iterable[Run]) -> bool:
+    """A quick check. There is none unless the run that ended last failed with no output."""
+    ended = (run for run in recent if run.ended_at is not None and run.trace.seq is not None)
+    last = max(ended, key=lambda run: run.ended_at or 0.0, default=None)
+    return last is not None and failed_without_output(last)
+
+
+@dataclass(frozen=True)
+class Failures:
+    list_runs: Callable[[], Sequence[Run]]
+    """All that are in view, failed or not. They may be many, so they are listed only if needed."""
     errors: Errors
     log: ActionLog
     probing: Container[str]
     """The runs whose program can send a probe, so that there is no need to guess from them."""
+
+    @cached_property
+    def runs(self) -> Sequence[Run]:
+        return self.list_runs()
 
     def outage(self, lookback: float, now: float) -> Outage | None:
         """The one that is going on."""
@@ -57,6 +75,7 @@ class Failures(NamedTuple):
             return None
         return None if output_since(outage.last_failure_at, self.runs) else outage
 
+    @cached_property
     def in_outages(self) -> frozenset[str]:
         """The runs of every outage in view, over or not."""
         outages = filter(None, map(self._as_outage, self._streaks()))

@@ -1,12 +1,13 @@
 """A finding's life: found, acted on and resolved, with each change said once."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.facts.action_log import Action, ActionLog, Verdict
-from watchdogd.core.facts.model import ACTIVE, Status
-from watchdogd.core.judging.findings import Cause, Kind
+from watchdogd.core.facts.model import ACTIVE, Run, Status, Store
+from watchdogd.core.judging.findings import Case, Cause, Kind
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.judging.outage import output_since
 from watchdogd.core.telling.reports import (
@@ -51,6 +52,36 @@ class Moment(NamedTuple):
         return {action.run_id for action in self.log.open if action.under_way}
 
 
+class _Index:
+    """So that a thousand findings that end together do not each search every store."""
+
+    def __init__(self, moment: Moment) -> None:
+        self._judgement, self._reports = moment.judgement, moment.reports
+
+    @cached_property
+    def stores(self) -> dict[str, Store]:
+        return {store.path: store for store in self._judgement.stores}
+
+    @cached_property
+    def unreadable(self) -> list[str]:
+        return [store.path for store in self._judgement.stores if store.error]
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        stores = reversed(self._judgement.stores)
+        return {run.run_id: run for store in stores for run in store.runs}
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.run.run_id: case for case in reversed(self._judgement.cases)}
+
+    @cached_property
+    def problems(self) -> dict[str, FindingReport]:
+        """By run."""
+        reports = (each for each in reversed(self._reports) if each.is_problem)
+        return {run_id: report for report in reports for run_id in report.run_ids}
+
+
 def advance(
     before: Mapping[str, Standing], moment: Moment
 ) -> tuple[dict[str, Standing], list[Announcement]]:
@@ -60,21 +91,22 @@ def advance(
     for report in moment.reports:
         current.setdefault(report.id, report)
 
-    standing, changes = dict(before), []
-    for old in (each.finding for each in before.values()):
-        gone = old.id not in current and old.run_id not in changing
-        if gone and (resolution := _resolution(old, moment)):
+    standing, changes, index = dict(before), [], _Index(moment)
+    for old in (each.finding for name, each in before.items() if name not in current):
+        if old.run_id not in changing and (resolution := _resolution(old, moment, index)):
             del standing[old.id]
             taken = report_taken(moment.log, old.run_id or "")
             ended = old._replace(actions=taken)
             resolved = Announcement(Change.RESOLVED, now, ended, resolution=resolution)
-            changes.append(resolved._replace(sequel=_sequel(old, moment)))
+            changes.append(resolved._replace(sequel=_sequel(old, index)))
 
     for report in current.values():
+        if (known := standing.get(report.id)) and known.finding is report and known.announced:
+            continue
         passing = report.run_id in changing and report.kind is Kind.INTERRUPTED_RUN
         if passing or report.kind is Kind.MANUAL:
             continue
-        known = standing.get(report.id) or Standing(moment.found_at.get(report.id, now), report)
+        known = known or Standing(moment.found_at.get(report.id, now), report)
         holds = _new_holds(known, report)
         standing[report.id] = Standing(known.found_at, report, True, known.holds_told.union(holds))
         if holds or not known.announced:
@@ -113,11 +145,11 @@ def outcomes(
         )
 
 
-def _resolution(finding: FindingReport, moment: Moment) -> Resolution | None:
+def _resolution(finding: FindingReport, moment: Moment, index: _Index) -> Resolution | None:
     """How a finding that no longer holds came to an end; None if we cannot tell that it has."""
     if isinstance(finding.subject, OutageReport):
         return _of_outage(finding.subject, moment.judgement, moment.log)
-    return _of_run(finding, finding.subject, moment)
+    return _of_run(finding, finding.subject, moment, index)
 
 
 def _of_outage(outage: OutageReport, judgement: Judgement, log: ActionLog) -> Resolution | None:
@@ -132,26 +164,27 @@ def _of_outage(outage: OutageReport, judgement: Judgement, log: ActionLog) -> Re
         return None
     if not in_view:
         return Resolution.UNWATCHED
-    recent = any(case.recent for case in judgement.cases)
+    recent = any(case.recent for case in (*judgement.cases, *judgement.set_aside))
     return Resolution.SUPERSEDED if recent else Resolution.AGED_OUT
 
 
-def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolution | None:
-    judgement = moment.judgement
+def _of_run(
+    finding: FindingReport, was: RunReport, moment: Moment, index: _Index
+) -> Resolution | None:
     if not was.store:
         return Resolution.ENDED
-    if was.run_id in judgement.moved:
+    if was.run_id in moment.judgement.moved:
         return None
-    if any(store.error and is_under(was.store, store.path) for store in judgement.stores):
+    if any(is_under(was.store, path) for path in index.unreadable):
         return None
-    run = next((found for store in judgement.stores if (found := store.run(was.run_id))), None)
+    run = index.runs.get(was.run_id)
     if run is None and not moment.watches(was.store):
         return Resolution.UNWATCHED
     if run is None:
         return Resolution.ENDED if was.status in ACTIVE else Resolution.AGED_OUT
-    if not run.is_latest or any(r.is_problem and run.run_id in r.run_ids for r in moment.reports):
+    if not run.is_latest or run.run_id in index.problems:
         return Resolution.SUPERSEDED
-    case = judgement.case(run.run_id)
+    case = index.cases.get(run.run_id)
     if (case.run if case else run).active:
         # Its last event is written a moment before its row.
         return None if run.trace.end else Resolution.RECOVERED
@@ -160,18 +193,16 @@ def _of_run(finding: FindingReport, was: RunReport, moment: Moment) -> Resolutio
     return Resolution.AGED_OUT
 
 
-def _sequel(finding: FindingReport, moment: Moment) -> Sequel | None:
+def _sequel(finding: FindingReport, index: _Index) -> Sequel | None:
     """Of the agent's latest turn. None for an outage, and where the run is out of view."""
-    if finding.run is None:
+    if finding.run is None or (store := index.stores.get(finding.run.store)) is None:
         return None
-    stores, agent_id = moment.judgement.stores, finding.run.agent_id
-    own = (run for store in stores if store.path == finding.run.store for run in store.runs)
-    latest = next((run for run in own if run.agent_id == agent_id and run.is_latest), None)
+    agent_id = finding.run.agent_id
+    latest = next((run for run in store.runs if run.agent_id == agent_id and run.is_latest), None)
     if latest is None:
         return None
-    for report in moment.reports:
-        if report.is_problem and latest.run_id in report.run_ids:
-            return Sequel.OUTAGE if report.kind is Kind.OUTAGE else Sequel.ANOTHER_PROBLEM
+    if report := index.problems.get(latest.run_id):
+        return Sequel.OUTAGE if report.kind is Kind.OUTAGE else Sequel.ANOTHER_PROBLEM
     if latest.active:
         return Sequel.GOES_ON
     return Sequel.FINISHED if latest.status is Status.FINISHED else Sequel.UNFINISHED

@@ -18,6 +18,7 @@ from watchdogd.modes.clock_watch import ClockWatch
 from watchdogd.modes.daemon import systemd
 from watchdogd.modes.daemon.file_events import CONFIG_SETTLES_IN, FileEvents
 from watchdogd.modes.daemon.timer import Chore, Timer
+from watchdogd.sweep.overview import with_overview
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
 from watchdogd.sweep.wake import Wake
@@ -70,6 +71,10 @@ class Daemon:
     @property
     def _poll(self) -> float:
         return max(min(self._settings.poll, systemd.ping_interval()), FASTEST_POLL)
+
+    @property
+    def _scope(self) -> Scope:
+        return Scope(self._settings, records=True, sees_programs=True, keeps_backlog=True)
 
     def _ask(self, chore: Chore) -> None:
         self._due.add(chore)
@@ -150,12 +155,12 @@ class Daemon:
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
         if self._take(Chore.REFRESH):
             sweeper.reader.distrust_file_times(now)
-        sweep = sweeper.sweep(Scope(settings, records=True, sees_programs=True), now)
+        sweep = sweeper.sweep(self._scope, now)
         if (due := sweep.next_due()) and due < now + self._poll:
             self._timer.sweep_at(due)
         if self._take(Chore.PRUNE):
             sweeper.prune(settings, now)
-        self._heartbeat.beat(settings.poll, self._note)
+        self._heartbeat.beat(settings.poll, with_overview(self._note, sweep, settings))
         if self._metrics:
             took = time.monotonic() - began
             self._metrics.swept(
@@ -194,9 +199,7 @@ class Daemon:
         self._files.close()
         self._sweeper.actor.stop()
         if self._sweeper.actor.own:
-            self._sweeper.sweep(
-                Scope(self._settings, records=True, sees_programs=True), time.time()
-            )
+            self._sweeper.sweep(self._scope, time.time())
         self._sweeper.answerer.close()
         if self._outlets.courier:
             self._outlets.courier.close()
@@ -208,7 +211,7 @@ def _status(sweep: Sweep) -> str:
     judgement = sweep.judgement
     parts = [
         count(len(judgement.sdk_stores), "store"),
-        count(sum(case.run.active for case in judgement.cases), "active run"),
+        count(len(judgement.active_cases), "active run"),
         count(sum(report.is_problem for report in sweep.reports), "problem"),
     ]
     if unread := sum(store.error is not None for store in judgement.stores):

@@ -1,7 +1,8 @@
 """Each record, with what its program says now."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TYPE_CHECKING
 
 from watchdogd.core.facts.attachment import (
@@ -13,6 +14,7 @@ from watchdogd.core.facts.attachment import (
     WorkKind,
 )
 from watchdogd.core.facts.model import Run, Status
+from watchdogd.core.facts.owners import Process
 from watchdogd.core.text import scrub
 from watchdogd.owners import bridges, processes
 from watchdogd.owners.attached.records import Records, optional_time
@@ -63,7 +65,8 @@ class Programs:
             # While we waited for those, the others may have begun new runs.
             records = self.records.read()
             answers |= self._ask(records, self._gone | silent)
-        seen = [self._with(record, answers.get(record.program)) for record in records]
+        process_of = cache(processes.process)
+        seen = [self._with(each, answers.get(each.program), process_of) for each in records]
         abandoned = _abandoned(seen)
         seen = [each._replace(is_abandoned=each.program in abandoned) for each in seen]
         self._gone |= {each.program for each in seen if each.presence is Presence.GONE}
@@ -76,11 +79,16 @@ class Programs:
         names = sorted({record.program for record in records} - but)
         return sockets.ask_all(self.records.folder, names, {"order": "state"}, ANSWERS_WITHIN)
 
-    def _with(self, record: Attachment, answer: "Message | Presence | None") -> Attachment:
+    def _with(
+        self,
+        record: Attachment,
+        answer: "Message | Presence | None",
+        process_of: Callable[[int], Process | None],
+    ) -> Attachment:
         """Without an answer, the program was seen to be gone before."""
         if answer is None:
             return record._replace(presence=Presence.GONE)
-        process = processes.process(record.pid)
+        process = process_of(record.pid)
         if process and record.ticks not in (None, process.ticks):
             process = None
         if process and not process.predates(record.saved_at) and answer is Presence.GONE:

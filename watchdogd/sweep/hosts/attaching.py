@@ -48,9 +48,9 @@ class Attaching:
         yield from {finding.id: finding for finding in out_of_reach}.values()
 
     def _lost_sockets(self, look: Look) -> Iterator[Finding]:
-        for case in look.cases:
+        for case in (each for each in look.cases if each.run.run_id in self._attached_runs):
             run, record, owner = case.run, case.own_attachment, look.owners.get(case.run.run_id)
-            if run.run_id not in self._attached_runs or not run.active or run.trace.end:
+            if not run.active or run.trace.end:
                 continue
             if record and (record.presence is not Presence.UNKNOWN or record.given_up):
                 continue

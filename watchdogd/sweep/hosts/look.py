@@ -44,14 +44,12 @@ class Look(NamedTuple):
     snapshot: Snapshot
     scope: Scope
     cases: Sequence[Case]
+    run_ids: set[str]
+    """Those of `cases`."""
     hosts: Sequence[Host]
     owners: Mapping[str, Process | None]
     """By run."""
     settling: Settling
-
-    @property
-    def run_ids(self) -> set[str]:
-        return {case.run.run_id for case in self.cases}
 
     def case_of(self, process: Process, folder: str) -> Case:
         settings = self.scope.settings.for_workspace(folder)
