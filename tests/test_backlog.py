@@ -142,7 +142,7 @@ def test_a_pause_or_the_cap_holds_a_cancel_for_just_as_long_as_it_lasts(lab, app
     assert twins.at(noon + 11 * MINUTE) == {"stuck_run:run-1": ["dry_run"]}
 
     ledger.pauses.add(Pause("run-1", noon + 12 * MINUTE, None, ""))
-    assert twins.at(noon + 12 * MINUTE) == twins.at(noon + 13 * MINUTE)
+    assert hold_at(noon + 12 * MINUTE) == "paused"
     assert [each.run_id for each in twins.keeping.sweep.pauses] == ["run-1"]
 
 

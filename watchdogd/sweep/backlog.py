@@ -164,7 +164,7 @@ class Backlog:
         for finding in judgement.findings:
             key = (finding.case.store.path, finding.case.run.run_id)
             known = standing.get(judgement.reported_id(finding))
-            if known and _can_be_left(finding, steps[key], snapshot):
+            if known and _can_be_left(finding, steps[key]):
                 report = None if judgement.is_part_of_outage(finding) else known.finding
                 problem = _problem(finding, report, steps[key], snapshot)
                 if not (problem.depends_on_other_actions and keeps_room):
@@ -185,16 +185,13 @@ def _facts_of(run: Run, snapshot: Snapshot) -> tuple[object, ...]:
     return (*facts, attached.of_chain(log.chain(run.run_id)), attached.resumers.get(run.agent_id))
 
 
-def _can_be_left(finding: Finding, steps: Sequence[Decision], snapshot: Snapshot) -> bool:
+def _can_be_left(finding: Finding, steps: Sequence[Decision]) -> bool:
     case = finding.case
     has_crashed = finding.kind is Kind.STUCK_RUN and case.owner_gone
     if not (has_crashed or finding.kind is Kind.FAILED_RUN) or not case.run.is_latest:
         return False
     has_program_in_play = case.driver.record or case.resumer or case.has_lost_bridge or case.stop
     if has_program_in_play or case.evidence.abandoned_bridge or case.evidence.holders.unlocked:
-        return False
-    # `Sweep.pauses` tells by the judged runs which pauses still matter.
-    if any(pause.run_id in case.log.chain(case.run.run_id) for pause in snapshot.pauses):
         return False
     return all(step.hold and step.hold.code in _LASTING | _BY_OTHER_ACTIONS for step in steps)
 
