@@ -30,5 +30,5 @@ def test_someone_on_call_can_follow_it(lab, webhook):
 
     assert (hung.hears("waited"), looping.hears("waited")) == ("finished", "cancelled")
     assert "stuck: edit notes.txt" in printed["status"] and "Nudged." in printed["history"]
-    assert "watchdogd resend" in printed["explain fix-checkout"].splitlines()[-1]
+    assert "watchdogd resend" in printed["explain fix-checkout"].partition("\nNext")[2]
     until(lambda: "test" in str(webhook.titles()).lower())
