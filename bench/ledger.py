@@ -73,7 +73,7 @@ def _history_megabytes(lab: Lab, state: Path) -> float:
     done = lab.start(
         sys.executable, "-c", _PEAK, WATCHDOGD, "history", "0000c350", "--state-dir", state
     )
-    if done.status != 0 or ("cancel done" in done.out) != (state.name == "full"):
+    if done.status != 0 or ("Cancelled. " in done.out) != (state.name == "full"):
         raise RuntimeError(str(done))
     return int(done.out.split()[-1]) / 1000
 

@@ -88,12 +88,19 @@ def test_among_many_old_folders_a_new_store_is_found_in_a_bounded_number_of_look
 
 def test_a_log_line_shows_what_is_stuck_and_a_restart_marks_it_as_standing(lab):
     stuck_store(lab, "a")
-    for word in ("found", "standing"):
+    for word in ("found", "still"):
         watching = lab.watchdogd()
         watching.until(lambda w=watching: w.out)
         stop(watching)
         [line] = watching.out.splitlines()
-        for part in (word, "stuck_run run-a", "edit notes.txt", "for 1h", "watchdogd cancel run-a"):
+        for part in (
+            word,
+            "run-a in",
+            "Crashed.",
+            "edit notes.txt",
+            "for 1h",
+            "watchdogd cancel run-a",
+        ):
             assert part in line
 
 
@@ -240,7 +247,7 @@ def test_a_slow_sweep_is_not_taken_for_a_step_of_the_clock_and_a_pause_is(lab):
         with store.batch():
             for name in "ab":
                 store.start(name, soon() - HOUR, text())
-        watching.until(lambda: watching.out.count("stuck_run") == 2)
+        watching.until(lambda: watching.out.count("Crashed.") == 2)
     sweeps(lab)
     port = re.search(r":(\d+)\.", watching.err)[1]
     with urlopen(f"http://127.0.0.1:{port}/metrics") as answer:

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 from rich.cells import cell_len
@@ -5,6 +6,8 @@ from rich.cells import cell_len
 from fixtures.builder import call, text
 from tests.support import HOUR, ROOT, ago, holder, ledger, scan, shell_holder, soon
 from watchdogd.core.text import iso
+
+NOBODY = "No watchdogd is at work with these settings."
 
 
 def explain(lab, *arguments):
@@ -56,17 +59,17 @@ def test_it_says_what_the_policy_will_do_and_when(lab, store):
 
     well = explain(lab, "well", "--json", "--action", "cancel").json
     assert (well["finding"], well["owner"]["pids"]) == (None, [owner.popen.pid])
-    assert well["policy"] == ["Will cancel the run if it stays silent for another 1h10m."]
+    assert well["policy"] == [NOBODY, "Would cancel the run if it stays silent for another 1h10m."]
     assert "budgets.slow_call" in well["budget"]["reason"] and "10m" in well["budget"]["reason"]
 
     def policy(*arguments):
-        return explain(lab, "stuck", "--json", *arguments).json["policy"]
+        return explain(lab, "stuck", "--json", *arguments).json["policy"][1:]
 
     assert policy() == ["It is only reported."]
     assert policy("--action", "resend", "--set", "resend.tools=all") == [
-        f"Will {step} at the next sweep." for step in ("cancel", "resend")
+        f"Would {step} the run now." for step in ("cancel", "resend")
     ]
-    assert "That lifts at" in policy("--action", "cancel", "--set", "policy.act_after=5m")[0]
+    assert "That wait ends in 5m" in policy("--action", "cancel", "--set", "policy.act_after=5m")[0]
 
 
 def test_it_shows_the_chain_of_resends(lab, store):
@@ -77,7 +80,7 @@ def test_it_shows_the_chain_of_resends(lab, store):
     store.end(resend.new_run_id, ago(99 * HOUR))
 
     shown = explain(lab, resend.new_run_id).out
-    assert f"{resend.run_id[:12]} > {resend.new_run_id[:12]}" in shown and "terminate done" in shown
+    assert f"{resend.run_id[:12]} > {resend.new_run_id[:12]}" in shown and "Process ended." in shown
 
 
 def test_ten_thousand_events_fit_80_columns_and_a_screen(lab, store):
@@ -109,17 +112,17 @@ def test_it_shows_an_open_call_in_full(lab, store):
 
 def test_it_agrees_with_a_dry_run_on_when_a_finding_has_stood_long_enough(lab, store, watch):
     store.start("run-1", ago(HOUR), text())
-    watch(record=True).at(found_at := ago(600))
+    watch(record=True).at(ago(600))
 
     def both(act_after):
         policy = ("--action", "cancel", "--set", f"policy.act_after={act_after}")
         explained = explain(lab, "1", "--json", *policy).json
         [dry] = scan(lab, "--dry-run", *policy).json["findings"]
         assert explained["finding"]["actions"] == dry["actions"]
-        return explained["policy"]
+        return explained["policy"][1:]
 
-    assert both("5m") == ["Will cancel at the next sweep."]
-    assert f"That lifts at {iso(found_at + 1800)}" in both("30m")[0]
+    assert both("5m") == ["Would cancel the run now."]
+    assert re.search(r"That wait ends in (20m|19m)", both("30m")[0])
 
 
 def test_the_forecast_for_a_healthy_run_comes_from_the_gate(lab, store):
@@ -128,8 +131,8 @@ def test_the_forecast_for_a_healthy_run_comes_from_the_gate(lab, store):
     holder(lab, store)
     cancel = ("1", "--json", "--action", "cancel", "--idle", "1h")
 
-    [waiting] = explain(lab, *cancel, "--set", "policy.act_after=2h").json["policy"]
-    assert waiting == "Will cancel the run if it stays silent for another 3h."
+    [_, waiting] = explain(lab, *cancel, "--set", "policy.act_after=2h").json["policy"]
+    assert waiting == "Would cancel the run if it stays silent for another 3h."
     (copy := store.path.with_name("copy.db")).write_bytes(before)
-    [never] = explain(lab, *cancel, "--store", copy).json["policy"]
-    assert "its cancel will be held (unsupported_store)" in never
+    [_, never] = explain(lab, *cancel, "--store", copy).json["policy"]
+    assert "not cancelled: this kind of store cannot be changed safely (unsupported_store)" in never

@@ -210,7 +210,7 @@ def test_any_path_or_text_stays_text_in_every_output(lab, nasty, encoding):
         assert is_plain(done.out + done.err) and done.out, command
     assert is_plain(watching.out + watching.err)
     assert r"\x1b[2J\x07\r\n[bold red]x[/] [/oops]" in watching.out
-    assert "cancel done" in done.out
+    assert "Cancelled. " in done.out
 
 
 def test_json_gives_such_text_back_unchanged(lab, nasty):

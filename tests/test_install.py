@@ -71,7 +71,7 @@ def test_installed_elsewhere_it_finds_the_recorded_stuck_runs(lab, source):
     cancelled = lab.start(
         bin_dir / "watchdogd", "--scan", "--store", "fixtures/stores/silent", "--action", "cancel"
     )
-    assert cancelled.status == 0 and "cancel done" in cancelled.out
+    assert cancelled.status == 0 and "Cancelled. " in cancelled.out
     shutil.rmtree(bin_dir.parent)
 
 

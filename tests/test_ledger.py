@@ -268,7 +268,7 @@ def test_history_tells_how_a_resend_ended(lab):
     shutil.copy(ROOT / "fixtures/ledgers/format-1.db", lab.state / "ledger.db")
     done = lab.watchdogd("history", ledger(lab)[2].new_run_id)
     assert done.status == 0
-    assert [done.out.count(part) for part in ("cancel done", "resend done", "ended as ERROR")] == [
+    assert [done.out.count(part) for part in ("Cancelled. ", "Resent. ", "ended as ERROR")] == [
         1,
         1,
         1,

@@ -227,7 +227,7 @@ def test_status_and_explain_say_what_a_run_repeats(lab, store, steps, count, doi
     assert line["doing"].startswith(doing) and line["doing"].endswith(cycle["steps"][0])
     assert line["next"]["action"] == "report"
     assert re.search(why, cycle["reason"]) and cycle["sure"] == ("suspected" not in why)
-    assert f"Cycle {cycle['steps'][0]} {cycle['reason']}" in " ".join(page.out.split())
+    assert f"Repeats {cycle['steps'][0]} {cycle['reason']}" in " ".join(page.out.split())
 
 
 def test_its_reason_shows_the_cycle_without_secrets_and_explain_marks_it(lab, store):

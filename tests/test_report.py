@@ -156,7 +156,7 @@ def test_no_command_that_it_gives_can_do_work_twice(lab, store):
     assert f"--store {store.path}" in blocked["command"]
     assert report["totals"]["endings"] == {"stopped": 1}
     refused = ("resend", "done", "--if-unfinished", "--set", "resend.tools=all")
-    assert "held (turn_ended)" in says(lab, *refused, statuses=(1,)).out
+    assert "Not resent: the model had already finished" in says(lab, *refused, statuses=(1,)).out
 
 
 def report_of(lab, *arguments):

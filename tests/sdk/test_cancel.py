@@ -123,7 +123,7 @@ def test_by_hand_a_healthy_run_needs_the_flag_and_is_never_resent(lab):
     refused = lab.watchdogd("cancel", program.run_id[4:10])
     assert refused.status == 2 and "--even-if-healthy" in refused.err
     done = lab.watchdogd("cancel", program.run_id[4:10], "--even-if-healthy")
-    assert done.status == 0 and "cancel done" in done.out, str(done)
+    assert done.status == 0 and "Cancelled. " in done.out, str(done)
 
     assert (program.hears("waited"), program.status) == ("cancelled", 0)
     sweeps(lab)

@@ -125,7 +125,7 @@ def test_a_person_can_nudge_any_attached_run(lab):
 
     nudging = lab.watchdogd("nudge", program.run_id, "Stop now.")
 
-    assert nudging.status == 0 and "nudge done" in nudging.out, str(nudging)
+    assert nudging.status == 0 and "Nudged. " in nudging.out, str(nudging)
     assert program.status == 0 and lab.row(program.run_id)["result"] == "Stop now."
 
 

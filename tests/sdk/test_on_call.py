@@ -37,7 +37,7 @@ def test_a_pause_stops_even_a_worker_that_is_starting_and_outlives_the_daemon(la
     watching = daemon(lab, "--action", "cancel", "--idle", "1s")
     assert "it is only slow" in hears_action(watching, "cancel", "paused")["reason"]
     sweeps(lab, 0)
-    assert "cancel held: paused" in says(lab, "status").out
+    assert "not cancelled yet: watchdogd is paused" in says(lab, "status").out
     assert lab.row(program.run_id)["status"] == "RUNNING" and done(lab) == []
 
     says(lab, "unpause", "slow")

@@ -61,7 +61,7 @@ def test_a_guarded_program_recovers_by_itself_and_keeps_its_status(lab):
 
 def test_under_a_reporting_policy_a_stuck_program_is_only_reported(lab):
     running = lab.watchdogd("run", "--idle", "1s", "--linger", "0", "--", *lab.command("paused"))
-    running.until(lambda: "stuck_run" in running.err and "paused" in str(lab.backend.turns))
+    running.until(lambda: "Stuck." in running.err and "paused" in str(lab.backend.turns))
     assert running.alive
     lab.backend.woken.set()
     assert running.status == 0
@@ -155,7 +155,7 @@ def a_stuck_agent_beside_one_that_takes_turns(lab, sdk):
     def turns():
         return [line["turn"] for line in running.said if "turn" in line]
 
-    running.until(lambda: "held (owner_busy)" in running.err or not running.alive)
+    running.until(lambda: "the process has other work" in running.err or not running.alive)
     so_far = len(turns())
     running.until(lambda: len(turns()) > so_far + 20 or not running.alive)
 

@@ -122,7 +122,7 @@ def test_it_recovers_from_a_hang(lab, how):
 
     assert (running.status, told(running, "waited")) == (0, ["finished"]), str(running)
     assert done(lab) == [("cancel", "program"), ("resend", "program")]
-    assert "unprotected" not in running.err
+    assert "Not attached." not in running.err
 
 
 @pytest.mark.parametrize("form", ["an ESM", "a CommonJS"])
@@ -147,13 +147,13 @@ UNPROTECTED = {
 def test_run_says_once_that_it_is_unprotected_and_it_runs_as_the_bare_one_does(lab, how):
     running = supervised(lab, typed := launched(lab, how, "paused"))
 
-    running.until(lambda: "notice   unprotected" in running.err)
+    running.until(lambda: "Not attached." in running.err)
     lab.backend.woken.set()
 
     bare = lab.start(*typed)
     assert (running.status, running.said, ledger(lab)) == (bare.status, bare.said, [])
     assert told(bare, "waited")
-    [said] = [line for line in running.err.splitlines() if "notice   unprotected" in line]
+    [said] = [line for line in running.err.splitlines() if "Not attached." in line]
     assert UNPROTECTED[how] in said
 
 

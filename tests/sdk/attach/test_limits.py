@@ -52,7 +52,7 @@ def test_a_cancel_that_is_meant_is_final(lab, sdk, who, when):
 
     if who == "a person":
         cancelling = lab.watchdogd("cancel", program.run_id, "--even-if-healthy")
-        assert cancelling.status in (0, 1) and "cancel done" in cancelling.out, str(cancelling)
+        assert cancelling.status in (0, 1) and "Cancelled. " in cancelling.out, str(cancelling)
     else:
         program.popen.send_signal(signal.SIGUSR1)
 

@@ -44,7 +44,7 @@ def test_a_queue_loses_no_job_to_an_outage_not_even_the_first(lab, sdk):
     watching = keyless_daemon(lab, *QUICK_PROBES, idle="10m")
     program = queue(lab, sdk, ["play: finish"] * 3)
 
-    assert "a probe failed alike" in hears(watching, "found", "outage")["finding"]["reason"]
+    assert "so did a test prompt" in hears(watching, "found", "outage")["finding"]["reason"]
     until(lambda: len(verdicts(lab)) >= 3)
     lab.backend.outage = None
 
@@ -53,7 +53,7 @@ def test_a_queue_loses_no_job_to_an_outage_not_even_the_first(lab, sdk):
     assert [action.attempts_used for action in ledger(lab) if action.name == "resend"] == [1, 1]
     assert any(notice.endswith("the service is down.") for notice in told(program, "notice"))
     assert hears(watching, "resolved", "outage")["resolution"] == "recovered"
-    assert "probe done: The service works." in " ".join(says(lab, "history").out.split())
+    assert "Service checked. The service works." in " ".join(says(lab, "history").out.split())
 
 
 @pytest.mark.parametrize("sdk", EVERY_SDK)
@@ -250,7 +250,7 @@ def test_max_wait_gives_the_program_its_error(lab, sdk, cause):
     if cause in ("capacity", "max_actions"):
         # The wait was known to be longer, so it did not begin.
         assert not any(
-            "waits until" in each and "pause between" not in each
+            "waits until" in each and "between tries" not in each
             for each in told(program, "notice")
         )
 

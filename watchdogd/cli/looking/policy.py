@@ -1,7 +1,5 @@
 """What `explain` says that the policy will do next, and when."""
 
-from datetime import datetime
-
 from watchdogd.cli.output import log
 from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.judging.cycles import cycle_of
@@ -27,7 +25,7 @@ def policy_lines(explained: Explanation, watcher: Watcher) -> list[str]:
 def _steps(explained: Explanation, will: str) -> list[str]:
     case, finding = explained.case, explained.finding
     if finding and finding.actions:
-        return [_next_step(held, will) for held in finding.actions]
+        return [_next_step(held, case.now, will) for held in finding.actions]
     if finding and finding.kind in (Kind.LOOPING_RUN, Kind.RETRY_LOOP, Kind.RUNAWAY_RUN):
         if case.log.nudges(case.run.run_id):
             return ["It has been nudged, and nothing more is done."]
@@ -42,12 +40,12 @@ def _steps(explained: Explanation, will: str) -> list[str]:
     return lines or ["It is only reported." if finding else "Nothing to do."]
 
 
-def _next_step(held: ActionReport, will: str) -> str:
+def _next_step(held: ActionReport, now: float, will: str) -> str:
     if held.hold is HoldCode.DRY_RUN:
         return f"{will} {TO_DO[held.name]} now."
     text = log.action_text(held, with_code=True)
     if held.until:
-        text += f" That wait ends at {datetime.fromtimestamp(held.until):%H:%M:%S}."
+        text += f" That wait ends in {span(held.until - now)}."
     return text
 
 
