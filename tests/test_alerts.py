@@ -61,6 +61,13 @@ def test_a_stuck_run_that_then_fails_and_ages_out_is_neither_told_again_nor_over
     assert sweep() == sweep(later=2 * HOUR) == []
 
 
+def test_a_run_that_fails_at_once_has_a_moment_to_turn_out_attached(store, sweep):
+    store.start("run-1", ago(0))
+    store.end("run-1", ago(0), "ERROR", "Connection stalled")
+    assert sweep() == []
+    assert sweep(later=60) == ["Action needed: Failed"]
+
+
 def test_a_newer_turn_ends_it_only_once_that_works_and_is_not_taken_for_the_job(
     lab, store, sweep, webhook
 ):
@@ -101,7 +108,7 @@ def test_an_outage_is_one_message_and_its_end_says_how_many_jobs_it_left_undone(
 ):
     def fail(numbers):
         for number in numbers:
-            store.start(f"run-{number}", ago(1))
+            store.start(f"run-{number}", ago(60))
             store.end(f"run-{number}", ago(0), "ERROR", "Protocol error")
 
     fail(range(5))

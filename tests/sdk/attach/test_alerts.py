@@ -27,7 +27,7 @@ def test_a_hang_that_heals_sends_nothing_and_one_that_does_not_sends_a_command_t
     assert program.hears("waited") == "cancelled" and program.status is not None
     sweeps(lab)
     [asked] = until(lambda: webhook.received)
-    assert "resent this job 2 times" in asked["message"]
+    assert "all its tries" in asked["message"]
 
     lab.backend.default_play = "finish"
     says(lab, *command_in(asked)[1:])
@@ -73,12 +73,12 @@ def test_a_loop_needs_a_person_only_if_the_nudge_does_not_end_it(
 
 @pytest.mark.full
 def test_a_crash_after_which_the_agent_is_only_freed_leaves_a_job_to_resend(lab, webhook):
-    lab.crashed()
+    run_id = lab.crashed().run_id
     watching = keyless_daemon(lab, *ONLY, *webhook.flags, action="cancel")
     hears(watching, "resolved")
     stop(watching)
     assert webhook.titles() == ["Action needed: Cancelled, and not finished"]
-    assert command_in(webhook.received[0])[1::2] == ["resend", "--if-unfinished"]
+    assert command_in(webhook.received[0])[1:] == ["resend", run_id[:12], "--if-unfinished"]
 
 
 @pytest.mark.full
@@ -110,3 +110,31 @@ def test_a_program_that_has_lost_its_bridge_needs_a_restart_which_ends_that(lab,
 
     assert webhook.titles() == ["Action needed: The SDK's process died", "The program has ended"]
     assert command_in(webhook.received[0]) == ["ps", "-fp", str(program.popen.pid)]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("max_wait", ["10m", "20s"])
+def test_an_outage_is_told_once_if_jobs_give_up_and_not_if_they_wait_it_out(lab, webhook, max_wait):
+    waits = max_wait == "10m"
+    sets = (f"resend.max_wait={max_wait}", f"resend.cooldown={'2s' if waits else '5m'}")
+    flags = [word for each in sets for word in ("--set", each)]
+    watching = keyless_daemon(lab, *ONLY, *webhook.flags, *flags, idle="10m")
+    lab.backend.outage = "error unauthenticated Authentication error"
+    programs = [lab.program("finish", name=name) for name in "abc"]
+    if waits:
+        for program in programs:
+            program.hears("run")
+        hears_action(watching, "probe", "outage")
+        lab.backend.outage = None
+    assert {each.hears("waited") for each in programs} == {"finished" if waits else "error"}
+
+    lab.backend.outage = None
+    assert lab.program("finish").hears("waited") == "finished"
+    sweeps(lab)
+    stop(watching)
+
+    told = [
+        "Action needed: Service is down",
+        "The service works again, but the outage left 3 jobs undone",
+    ]
+    assert webhook.titles() == ([] if waits else told)

@@ -17,6 +17,8 @@ FAILURES_TO_TELL = 3
 """An action that fails is tried again for ever, so a person is told after this many failures."""
 SENDS_WITHIN = 30.0
 """A program that has resumed an agent gets this long to send on it."""
+RECORD_COMES_WITHIN = 10.0
+"""Of a run's start. An attached program writes its record only once `send` has returned."""
 
 _OBSTACLES = (HoldCode.PAUSED, HoldCode.LEDGER, HoldCode.OWNER_STOPPED)
 _CANCELLED_BECAUSE = {
@@ -86,6 +88,8 @@ def needs(moment: Moment, *, is_exiting: bool = False) -> Iterator[Need]:
     problems = [f for f in judgement.findings if f.level is Level.PROBLEM and f.program is None]
     for finding in problems:
         run_id = finding.case.run.run_id
+        if not is_exiting and _may_yet_get_record(finding):
+            continue
         if run_id not in busy and (need := _need(finding, holds.get(run_id, ()))):
             yield need
         elif is_exiting and _is_under_run(finding.case):
@@ -94,10 +98,13 @@ def needs(moment: Moment, *, is_exiting: bool = False) -> Iterator[Need]:
     spoken_for = busy | {finding.case.run.run_id for finding in problems}
     for case in judgement.cases:
         if case.run.status in STOPPED and case.run.run_id not in spoken_for and _is_dropped(case):
-            cancel = case.log.done(case.run.run_id, ActionName.CANCEL)
-            reason = _CANCELLED_BECAUSE.get(cancel.policy_key) if cancel else None
-            reason = reason or "The run was cancelled before it had finished."
-            yield Need(Finding(Kind.INTERRUPTED_RUN, case, reason), Why.CANCELLED)
+            yield Need(Finding(Kind.INTERRUPTED_RUN, case, why_cancelled(case)), Why.CANCELLED)
+
+
+def why_cancelled(case: Case) -> str:
+    cancel = case.log.done(case.run.run_id, ActionName.CANCEL)
+    reason = _CANCELLED_BECAUSE.get(cancel.policy_key) if cancel and not cancel.by_hand else None
+    return reason or "The run was cancelled before it had finished."
 
 
 def _need(finding: Finding, held: Sequence[ActionReport]) -> Need | None:
@@ -106,6 +113,9 @@ def _need(finding: Finding, held: Sequence[ActionReport]) -> Need | None:
         return None
     if not held:
         return _with_no_step_left(finding)
+    if held[0].name is ActionName.PROBE:
+        # The resend after it has the same hold, and that is the step which matters to a person.
+        held = held[1:] or held
     # No step waits for a nudge or a terminate, so the step after one may still come.
     optional = held[0].name in (ActionName.NUDGE, ActionName.TERMINATE)
     next_steps = held[:2] if optional else held[:1]
@@ -158,6 +168,13 @@ def _will_be_ended_by_run(finding: Finding) -> bool:
     case, other_work = finding.case, finding.case.evidence.other_work
     is_busy = other_work is not None and other_work.active
     return finding.cause is Cause.OWNER_BLOCKED and _is_under_run(case) and not is_busy
+
+
+def _may_yet_get_record(finding: Finding) -> bool:
+    """A run can fail before we know that its program is attached, and so that it will be resent."""
+    case = finding.case
+    is_young = case.now < case.run.started_at + RECORD_COMES_WITHIN
+    return finding.kind is Kind.FAILED_RUN and is_young and case.attachment is None
 
 
 def _is_about_to_send(case: Case) -> bool:

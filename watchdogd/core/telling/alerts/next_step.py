@@ -113,7 +113,8 @@ def _for_ended(need: Need) -> Step | None:
     if not we_can_resume(case):
         purpose = f"{first} Only your program can send this job again. To see the run:"
         return _on_run(need, purpose, "explain")
-    if case.owner_gone:
+    cancel = case.log.interruption(case.run.run_id)
+    if case.owner_gone or (cancel and not cancel.beside_owner):
         return _resend_by_us(need, f"{first} To resume the job:", "--if-unfinished")
     purpose = f"{first} If your program has not done the job another way, resume it:"
     return _resend_by_us(need, purpose, "--if-unfinished", "--beside-owner")

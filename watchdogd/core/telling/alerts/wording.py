@@ -3,10 +3,11 @@
 import zlib
 from collections.abc import Sequence
 
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.judging.findings import Kind
 from watchdogd.core.telling.alerts.alert import Alert, Stage
 from watchdogd.core.telling.alerts.endings import Ending
-from watchdogd.core.telling.alerts.needs import Need
+from watchdogd.core.telling.alerts.needs import Need, why_cancelled
 from watchdogd.core.telling.alerts.next_step import why_nothing_more
 from watchdogd.core.telling.lifecycle import Moment
 from watchdogd.core.telling.reports import (
@@ -30,8 +31,10 @@ def for_need(
     summary = finding_words(report)
     if finding.kind is Kind.INTERRUPTED_RUN and not need.has_obstacle:
         summary = "Cancelled, and not finished"
+        report = report._replace(reason=why_cancelled(finding.case))
     resends = moment.log.chain(run_id).index(run_id)
-    tries = f"watchdogd has resent this job {count(resends, 'time')}." if resends else ""
+    is_unsaid = resends and need.hold is not HoldCode.ATTEMPTS
+    tries = f"watchdogd has resent this job {count(resends, 'time')}." if is_unsaid else ""
     why = f"{tries} {why_nothing_more(need)}".strip()
     told = Announcement(Change.FOUND, moment.judgement.now, report)
     stage = Stage.FINAL if need.is_final else Stage.OPEN
