@@ -22,11 +22,11 @@ def commands(webhook):
 def sweep(lab, webhook):
     """One recorded sweep by a new watchdogd, as from a timer. Gives the titles that it sent."""
 
-    def once(*sets, later=0):
+    def once(*sets, later=0, now=None):
         before = len(webhook.received)
         watch = Watch(webhook.flags[1], ONLY[1], *sets, record=True)
         watch.outlets.notify_as(watch.scope.settings)
-        watch.at(time.time() + later)
+        watch.at((now or time.time()) + later)
         watch.outlets.courier.close()
         watch.sweeper.answerer.close()
         assert not watch.sweeper.actor.own
@@ -62,10 +62,10 @@ def test_a_stuck_run_that_then_fails_and_ages_out_is_neither_told_again_nor_over
 
 
 def test_a_run_that_fails_at_once_has_a_moment_to_turn_out_attached(store, sweep):
-    store.start("run-1", ago(0))
-    store.end("run-1", ago(0), "ERROR", "Connection stalled")
-    assert sweep() == []
-    assert sweep(later=60) == ["Action needed: Failed"]
+    store.start("run-1", began := ago(60))
+    store.end("run-1", began, "ERROR", "Connection stalled")
+    assert sweep(now=began + 9) == []
+    assert sweep(now=began + 11) == ["Action needed: Failed"]
 
 
 def test_a_newer_turn_ends_it_only_once_that_works_and_is_not_taken_for_the_job(
