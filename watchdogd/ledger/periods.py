@@ -7,7 +7,7 @@ from watchdogd.core.telling.report_json import parse_event
 from watchdogd.core.telling.reports import Announcement, Change
 from watchdogd.ledger.file import LedgerFile
 
-_PAGE = 1000
+_PAGE = 200
 
 
 def found_and_resolved(file: LedgerFile, since: float, until: float) -> Iterator[Announcement]:

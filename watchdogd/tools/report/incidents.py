@@ -57,7 +57,7 @@ def incidents_of(
     failures = _Failures(jobs)
     incidents = [each for outage in outages if (each := failures.take(outage, errors))]
     for job in jobs:
-        if left := [each for each in job.setbacks if not failures.is_taken(each)]:
+        if left := tuple(each for each in job.setbacks if not failures.is_taken(each)):
             incidents.append(Incident(left[0].trouble, (job,), left, job.steps))
     return sorted(incidents, key=lambda incident: incident.began_at)
 

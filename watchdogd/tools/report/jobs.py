@@ -4,6 +4,7 @@ The store does not say what a run was asked. So when a program sends again by it
 new job here, even if it is a retry.
 """
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -196,7 +197,7 @@ def _actions(run_ids: Sequence[str], log: ActionLog) -> Iterator[Moment]:
         who = "A person" if action.by_hand else "watchdogd"
         if action.outcome is Outcome.DONE:
             detail = action.reason if action.verdict else ""
-            yield Moment(action.started_at, f"{who} {_DID[action.name]}.", detail)
+            yield Moment(action.started_at, sys.intern(f"{who} {_DID[action.name]}."), detail)
         elif action.outcome is Outcome.FAILED:
             yield Moment(action.started_at, f"{who} could not {TO_DO[action.name]}.", action.reason)
 

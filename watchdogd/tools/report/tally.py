@@ -10,11 +10,13 @@ from watchdogd.ledger import Ledger
 from watchdogd.owners.attached.programs import Attached
 from watchdogd.owners.attached.records import Records
 from watchdogd.tools.impatience import GaveUp, given_up
-from watchdogd.tools.report.batches import RUNS_AT_ONCE, Batch
+from watchdogd.tools.report.batches import Batch
 from watchdogd.tools.report.jobs import Facts, Job, job_from, job_without_store, may_be_unsent
 from watchdogd.tools.report.recorded import Recorded
 from watchdogd.tools.report.setbacks import Setback, failure_of, may_have_woken
 from watchdogd.tools.report.undone import Undone, looks_at
+
+_LOGS_AT_ONCE = 500
 
 
 class Tally:
@@ -91,13 +93,16 @@ class Tally:
         """For the runs and processes that only the ledger knows of. Call it last."""
         known = (run_id for job in self.jobs.values() for run_id in job.run_ids)
         left = sorted(self._recorded.run_ids.difference(known))
-        for start in range(0, len(left), RUNS_AT_ONCE):
-            log = self._log_about(run_ids := left[start : start + RUNS_AT_ONCE])
+        for start in range(0, len(left), _LOGS_AT_ONCE):
+            log = self._log_about(run_ids := left[start : start + _LOGS_AT_ONCE])
             for run_id in (each for each in run_ids if each in self._recorded.troubled):
                 chain = log.chain(run_id)
                 if setbacks := [each for link in chain for each in self._found(link, log)]:
                     troubled = self._recorded.troubled[run_id]
                     self.jobs[chain[0]] = job_without_store(chain, troubled, setbacks, log)
+                # A long ledger has very many of these, and the job now has all that they say.
+                for link in chain:
+                    self._recorded.troubled.pop(link, None)
 
     def _log_about(self, run_ids: Iterable[str]) -> ActionLog:
         """Its actions are counted on the way."""
