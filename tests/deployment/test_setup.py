@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import pytest
 from machine import CONFIG, HOME, UID, Unit
 from rig import DEADLINE, until
 
@@ -28,13 +29,13 @@ def settings_of(machine, *flags):
     return checks[0]["detail"]
 
 
+@pytest.mark.timeout(EARLY + 240)
 def test_setup_and_its_line_bring_a_hung_program_through_and_undo_leaves_the_ledger(machine):
     machine.log_in()
     fresh = in_home(machine)
 
     printed = machine.user("watchdogd", "setup", "--for", "chat").stdout
 
-    print(printed)
     assert "running daemon's" in settings_of(machine)
     assert service(machine, "UnitFileState") == "enabled"
     # This machine has no polkit, so only root can turn lingering on.
@@ -49,7 +50,7 @@ def test_setup_and_its_line_bring_a_hung_program_through_and_undo_leaves_the_led
     assert "warning:" not in machine.journal("--identifier", "watchdogd")
 
     until(lambda: not machine.root("systemctl", "list-units", "-q", "program-*").stdout)
-    print(machine.user("watchdogd", "setup", "--undo").stdout)
+    machine.user("watchdogd", "setup", "--undo")
     folders = {".local", ".local/state", ".local/state/watchdogd"}
     assert in_home(machine) == fresh | folders | {".local/state/watchdogd/ledger.db"}
     assert (service(machine, "LoadState"), service(machine, "MainPID")) == ("not-found", "0")
