@@ -88,11 +88,12 @@ def needs(moment: Moment, *, is_exiting: bool = False) -> Iterator[Need]:
     problems = [f for f in judgement.findings if f.level is Level.PROBLEM and f.program is None]
     for finding in problems:
         run_id = finding.case.run.run_id
-        if not is_exiting and _may_yet_get_record(finding):
+        is_last_chance = is_exiting and _is_under_run(finding.case)
+        if _may_yet_get_record(finding) and not is_last_chance:
             continue
         if run_id not in busy and (need := _need(finding, holds.get(run_id, ()))):
             yield need
-        elif is_exiting and _is_under_run(finding.case):
+        elif is_last_chance:
             yield Need(finding, Why.EXITING)
 
     spoken_for = busy | {finding.case.run.run_id for finding in problems}
