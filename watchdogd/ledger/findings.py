@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 from watchdogd.core.judging.processes import PREFIX
 from watchdogd.core.telling.lifecycle import Standing
@@ -18,8 +18,13 @@ class Findings:
     def __init__(self, file: LedgerFile) -> None:
         self._file = file
 
-    def found_at(self) -> dict[str, float]:
-        rows = self._file.rows("findings", select="id, found_at")
+    def found_at(self, apart_from: Container[str] = ()) -> dict[str, float]:
+        """By id. The ids alone come from an index, which is far quicker than reading each row."""
+        listed = self._file.rows("findings", select="json_group_array(id) AS ids")
+        with self._file.failures():
+            ids = [each for row in listed for each in json.loads(row["ids"])]
+        wanted = json.dumps([each for each in ids if each not in apart_from])
+        rows = self._file.rows("findings", f"id IN {ANY_OF}", [wanted], select="id, found_at")
         return {row["id"]: row["found_at"] for row in rows}
 
     def standing(self) -> list[Standing]:

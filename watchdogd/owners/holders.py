@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -146,7 +146,7 @@ class Owners:
         self._gone: dict[RunKey, float] = {}
 
     def of(
-        self, asked: Asked, clock_stepped_at: float = 0.0, remember: Iterable[RunKey] = ()
+        self, asked: Asked, clock_stepped_at: float = 0.0, remember: Container[RunKey] = ()
     ) -> dict[RunKey, Evidence]:
         """The evidence for each run, by its store's path and its id.
 
@@ -173,7 +173,7 @@ class Owners:
                 holders = evidence[store.path, run.run_id].holders
                 why = "its process was seen to be gone"
                 evidence[store.path, run.run_id] = Evidence(Owner.GONE, why, holders=holders)
-        self._gone = {key: self._gone[key] for key in remember if key in self._gone} | {
+        self._gone = {key: at for key, at in self._gone.items() if key in remember} | {
             (store.path, run.run_id): run.last_owner_activity
             for store, run in asked
             if owner(store, run) is Owner.GONE

@@ -30,12 +30,13 @@ GONE = "It is gone; it may have been moved or deleted."
 _SETTLES_IN = 2.0
 _REREAD_ACTIVE = 60.0
 
-Signature = tuple[tuple[int, int, int] | None, ...]
+Mark = tuple[int, int, int] | None
+Signature = tuple[Mark, ...]
 
 
 def signature(paths: tuple[str, ...]) -> Signature:
     """Each file's inode, size and time, or None for one that is missing."""
-    marks: list[tuple[int, int, int] | None] = []
+    marks: list[Mark] = []
     for path in paths:
         try:
             info = os.stat(path)
@@ -215,7 +216,7 @@ class Source(ABC):
         self.last_end = 0.0
         """When its last run ended; infinite while one is active."""
         self.missing = False
-        self._signature: Signature | None = None
+        self._signature: tuple[tuple[str, Mark], ...] | None = None
         self._interest = Interest(0.0)
         self._good_until = 0.0
         self._checked_at = 0.0
@@ -254,7 +255,7 @@ class Source(ABC):
         """All that an idle store costs. A `stat` that raises is dear, so absence is asked for."""
         if self._signature is None:
             return True
-        for path, mark in zip(self.files, self._signature, strict=True):
+        for path, mark in self._signature:
             if mark is None:
                 if os.access(path, os.F_OK):
                     return True
@@ -294,7 +295,8 @@ class Source(ABC):
         error = " ".join(reading.faults) or None
         self.store = Store(self.path, self.abilities, runs, error, bool(error), tuple(warnings))
         self._before = {run.run_id: run for run in runs}
-        self._signature, self._interest = marks, reading.interest
+        self._signature = tuple(zip(self.files, marks, strict=True))
+        self._interest = reading.interest
         active = any(run.active for run in runs)
         ends = (run.ended_at or 0.0 for run in runs)
         self.last_end = float("inf") if active else max(ends, default=0.0)

@@ -55,6 +55,8 @@ class _Problem(NamedTuple):
     until: float
     """When time alone may change it."""
     depends_on_other_actions: bool
+    has_owner: bool
+    """Its owner is not known to be gone."""
     missing_folder: str | None
     """Its workspace, if a resend is held for the lack of that."""
 
@@ -93,23 +95,24 @@ class Backlog:
             else:
                 to_judge.append((store, run))
         self._taken_back += before.values()
-        set_aside = [problem.finding.case for problem in self._problems.values()]
+        set_aside = {key: problem.finding.case for key, problem in self._problems.items()}
         return snapshot._replace(runs=to_judge, set_aside=set_aside)
 
     def _check_against(self, snapshot: Snapshot) -> Callable[[_Problem, Run], bool]:
         has_other_actions = snapshot.log.actions != self._actions
-        cases = (problem.finding.case for problem in self._problems.values())
-        holders = self._owners.holders_of([case.store for case in cases if not case.owner_gone])
+        owned = [each.finding.case.store for each in self._problems.values() if each.has_owner]
+        holders = self._owners.holders_of(owned)
         carries_on = cache(_carries_on)
 
         def is_unchanged(problem: _Problem, run: Run) -> bool:
-            case = problem.finding.case
             return (
                 snapshot.now < problem.until
                 and problem.facts == _facts_of(run, snapshot)
                 and not (problem.depends_on_other_actions and has_other_actions)
                 and not (problem.missing_folder and os.path.isdir(problem.missing_folder))
-                and (case.owner_gone or _has_same_owner(case, holders[case.store.path], carries_on))
+                and not (
+                    problem.has_owner and _owner_changed(problem.finding.case, holders, carries_on)
+                )
             )
 
         return is_unchanged
@@ -179,10 +182,9 @@ class Backlog:
 def _facts_of(run: Run, snapshot: Snapshot) -> tuple[object, ...]:
     """What the store, the ledger and the attached programs say of the run."""
     log, attached = snapshot.log, snapshot.attached
-    facts = (run, log.on(run.run_id), log.resend_behind(run.run_id))
-    if not attached.all:
-        return (*facts, None, None)
-    return (*facts, attached.of_chain(log.chain(run.run_id)), attached.resumers.get(run.agent_id))
+    record = attached.of_chain(log.chain(run.run_id)) if attached.all else None
+    resumer = attached.resumers.get(run.agent_id)
+    return run, log.on(run.run_id), log.resend_behind(run.run_id), record, resumer
 
 
 def _can_be_left(finding: Finding, steps: Sequence[Decision]) -> bool:
@@ -218,6 +220,7 @@ def _problem(
             case.now + JUDGED_EVERY,
         ),
         depends_on_other_actions=bool(codes & _BY_OTHER_ACTIONS),
+        has_owner=not case.owner_gone,
         missing_folder=run.folder if lacks_folder else None,
     )
 
@@ -232,10 +235,12 @@ def _carries_on(known: Process) -> bool:
     return process is not None and not process.stopped and not bridges.is_abandoned(process)
 
 
-def _has_same_owner(case: Case, holders: Holders, carries_on: Callable[[Process], bool]) -> bool:
-    """Every process that may be the owner still runs, and has not let go of the store."""
-    before = case.evidence.holders
-    return (holders.doubt, holders.unlocked) == (before.doubt, before.unlocked) and all(
-        carries_on(each) and (each in holders.processes or each not in before.processes)
+def _owner_changed(
+    case: Case, holders: Mapping[str, Holders], carries_on: Callable[[Process], bool]
+) -> bool:
+    """Whether a process that may be the owner has ended, or has closed the store."""
+    before, now = case.evidence.holders, holders[case.store.path]
+    return (now.doubt, now.unlocked) != (before.doubt, before.unlocked) or any(
+        not carries_on(each) or (each in before.processes and each not in now.processes)
         for each in case.evidence.suspects
     )

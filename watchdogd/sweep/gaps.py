@@ -32,13 +32,17 @@ class Gaps:
         self._known.setdefault(gap.run_id, {})[gap.began_at] = gap
         self._unsaved.append(gap)
 
-    def recall(self, run_ids: Iterable[str]) -> None:
-        """Have those of these runs at hand, and no others. Raises LedgerError."""
-        wanted = {EVERY_RUN, *run_ids}
-        self._known = {run_id: self._known[run_id] for run_id in wanted & self._known.keys()}
-        self._owners = {run_id: self._owners[run_id] for run_id in wanted & self._owners.keys()}
-        self._seen_running_at = {k: at for k, at in self._seen_running_at.items() if k in wanted}
-        for gap in self._ledger.observations.gaps(wanted) if len(wanted) > 1 else ():
+    def recall(self, run_ids: Iterable[str], keep: set[str]) -> None:
+        """Load those of `run_ids`, and forget all runs that are not in `keep`.
+
+        Raises LedgerError.
+        """
+        self._known = {r: gaps for r, gaps in self._known.items() if r in keep or r == EVERY_RUN}
+        for run_id in self._owners.keys() - keep:
+            del self._owners[run_id]
+        for run_id in self._seen_running_at.keys() - keep:
+            del self._seen_running_at[run_id]
+        for gap in self._ledger.observations.gaps([EVERY_RUN, *run_ids]) if keep else ():
             own = self._known.setdefault(gap.run_id, {})
             if gap.ended_at is not None or gap.began_at not in own:
                 own[gap.began_at] = gap

@@ -41,7 +41,7 @@ class Judge:
         findings += [self._with_its_work(each, snapshot) for each in about_processes]
         judgement = Judgement(snapshot.now, snapshot.stores, cases, findings, None, moved=moved)
         judgement = judgement._replace(
-            is_unsettled=self._hosts.settling.is_unsettled, set_aside=snapshot.set_aside
+            is_unsettled=self._hosts.settling.is_unsettled, set_aside=[*snapshot.set_aside.values()]
         )
         judgement = _with_outages(judgement, snapshot, scope)
         if scope.program_rule and (finding := scope.program_rule(judgement)):

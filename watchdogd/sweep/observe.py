@@ -66,8 +66,7 @@ class Observer:
         self._hooks_of.cache_clear()
         self._workloads.forget_unused()
         asked = [(case.store, case.run) for case in cases if self._owner_matters(case, scope)]
-        set_aside = ((case.store.path, case.run.run_id) for case in snapshot.set_aside)
-        evidence = self._owners.of(asked, snapshot.clock_stepped_at, remember=set_aside)
+        evidence = self._owners.of(asked, snapshot.clock_stepped_at, remember=snapshot.set_aside)
         return [
             self._with_owner(case, seen, snapshot, scope)
             if (seen := evidence.get((case.store.path, case.run.run_id)))

@@ -1,7 +1,8 @@
 """The first stage: the ledger, then the attached programs, and then the stores."""
 
 import math
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate.pacing import CAP_WINDOW
@@ -45,8 +46,8 @@ class Snapshot(NamedTuple):
     attached: Attached
     fleet: Fleet
     processes: ProcessTable
-    set_aside: Sequence[Case] = ()
-    """The runs that the backlog has taken out of `runs`, each as it was last judged."""
+    set_aside: Mapping[tuple[str, str], Case] = MappingProxyType({})
+    """By store and id: the runs that the backlog has taken out of `runs`, as last judged."""
 
 
 class Reader:
@@ -91,7 +92,7 @@ class Reader:
         # The ledger comes first: a store older than it would show a cancelled run as still stuck.
         if not trouble.error:
             with trouble.noted():
-                self._read_ledger(scope, now)
+                self._read_ledger(scope, standing, now)
         attached = self._programs.look()
         also = self._stores_of(attached, scope, now)
 
@@ -109,7 +110,7 @@ class Reader:
         stores, runs = self._read_stores(scope, followed, set_aside, now)
         if not trouble.error:
             with trouble.noted():
-                self._read_about([run.run_id for _, run in runs])
+                self._read_about(runs, set_aside)
         log = self._log
 
         def in_scope(store: Store, run: Run) -> bool:
@@ -177,7 +178,7 @@ class Reader:
             path for path in self._attached_stores if path in starts or not is_start(path)
         )
 
-    def _read_ledger(self, scope: Scope, now: float) -> None:
+    def _read_ledger(self, scope: Scope, standing: Mapping[str, Standing], now: float) -> None:
         ledger, settings = self._ledger, scope.settings
         if not self._step_is_saved and ledger.writable:
             ledger.observations.set_clock_stepped_at(self._clock_stepped_at)
@@ -190,7 +191,7 @@ class Reader:
                 owing_since=now - settings.lookback,
                 probed_since=now - longest_outage - settings.lookback,
             )
-            self._found_at = ledger.findings.found_at()
+            self._found_at = ledger.findings.found_at(apart_from=standing)
             self._pauses = ledger.pauses.in_force(now)
             stepped_at = ledger.observations.clock_stepped_at()
         # A step far in the future was followed by one back, which no daemon saw.
@@ -244,19 +245,28 @@ class Reader:
             (store, run)
             for store in lively
             for run in store.runs
-            if run.active
-            or run.ended_within(lookback, now)
+            if (run.active if run.ended_at is None else now - run.ended_at <= lookback)
             or run.run_id in followed.get(store.path, ())
         ]
 
-    def _read_about(self, run_ids: list[str]) -> None:
+    def _read_about(
+        self, runs: list[tuple[Store, Run]], set_aside: Container[tuple[str, str]]
+    ) -> None:
+        run_ids = [run.run_id for _, run in runs]
         # An outcome is told along with all that was done about its run before.
         untold = [
             action.run_id for action in self._current.actions if action.progress > action.told
         ]
         self._log = log = self._ledger.actions.with_chains(self._current, [*run_ids, *untold])
-        self._sightings.recall(link for run_id in run_ids for link in log.chain(run_id))
-        self._gaps.recall(run_ids)
+        # Nothing more is seen of a run that is set aside, but a person may still name its folder.
+        may_have_news = [
+            run.run_id
+            for store, run in runs
+            if (store.path, run.run_id) not in set_aside or not run.workspace.startswith("/")
+        ]
+        links, in_view = (link for each in may_have_news for link in log.chain(each)), set(run_ids)
+        self._sightings.recall(links, keep=in_view)
+        self._gaps.recall(may_have_news, keep=in_view)
 
 
 def _is_in(scope: Scope, watches: Callable[[str], bool], finding: FindingReport) -> bool:

@@ -23,11 +23,11 @@ class Sightings:
     def get(self, run_id: str) -> Sighting | None:
         return self._known.get(run_id)
 
-    def recall(self, run_ids: Iterable[str]) -> None:
-        """Have those of these runs at hand, and no others. Raises LedgerError."""
+    def recall(self, run_ids: Iterable[str], keep: set[str]) -> None:
+        """Load those of `run_ids`, and forget the rest but for `keep`. Raises LedgerError."""
         wanted = set(run_ids)
-        self._known = {run_id: self._known[run_id] for run_id in wanted & self._known.keys()}
-        self._unsaved &= wanted
+        self._known = {r: seen for r, seen in self._known.items() if r in wanted or r in keep}
+        self._unsaved &= self._known.keys()
         if missing := wanted - self._known.keys():
             self._known |= self._ledger.observations.sightings(missing)
 

@@ -141,7 +141,8 @@ class ActionLog:
         return ActionLog([*self.actions, *actions], self.last_id)
 
     def on(self, run_id: str, step: ActionName | None = None) -> list[Action]:
-        return [action for action in self._by_run.get(run_id, ()) if step in (None, action.name)]
+        actions = self._by_run.get(run_id)
+        return [action for action in actions if step in (None, action.name)] if actions else []
 
     def done(self, run_id: str, step: ActionName) -> Action | None:
         return next((a for a in reversed(self.on(run_id, step)) if a.outcome is Outcome.DONE), None)

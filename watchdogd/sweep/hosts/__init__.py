@@ -41,12 +41,13 @@ class Hosts:
     ) -> tuple[list[Case], list[Finding]]:
         """The cases with what is known of their programs, and the findings about processes."""
         own = [c for c in cases if snapshot.in_scope(c.store, c.run) and not c.run.call]
-        in_view = {case.run.run_id for case in (*cases, *snapshot.set_aside)}
-        self._owners = {run_id: self._owners[run_id] for run_id in in_view & self._owners.keys()}
+        set_aside = {run_id for _, run_id in snapshot.set_aside}
+        for run_id in self._owners.keys() - set_aside - {case.run.run_id for case in cases}:
+            del self._owners[run_id]
         hosts = [h for h in hosts_in(scope.settings.state_dir) if scope.mark in (None, h.mark)]
         self.settling.begin(snapshot.now)
-        followed = [*own, *(case for case in snapshot.set_aside if not case.run.call)]
-        run_ids = {case.run.run_id for case in followed}
+        followed = [*own, *(case for case in snapshot.set_aside.values() if not case.run.call)]
+        run_ids = set_aside | {case.run.run_id for case in own}
         look = Look(snapshot, scope, followed, run_ids, hosts, self._owners, self.settling)
         for case in filter(self._is_new, own):
             self._learn_owner(case, look)

@@ -45,7 +45,7 @@ class Look(NamedTuple):
     scope: Scope
     cases: Sequence[Case]
     run_ids: set[str]
-    """Those of `cases`."""
+    """Of the runs that are still in view."""
     hosts: Sequence[Host]
     owners: Mapping[str, Process | None]
     """By run."""
