@@ -170,7 +170,7 @@ def test_run_does_not_wait_for_ever_for_an_abandoned_run_that_it_may_not_act_on(
 
     kill([program_of(running, typed)])
 
-    assert running.status == 137 and "Crashed." in running.err
+    assert running.status == 137 and "Stuck." in running.err
     assert list(fates(lab)[1].values()) in (["not_done"], ["still_running"])
 
 
