@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import daemon, ledger, says, stop, sweeps
+from fixtures.lab import kill
+from tests.support import daemon, is_held, ledger, says, scan, stop, sweeps
 from watchdogd import config
 from watchdogd.config.presets import PRESETS
 
@@ -68,3 +69,21 @@ def test_run_for_attaches_the_program_and_brings_it_through_a_hang(lab):
     assert running.hears("waited") == "finished"
     done = [(action.name, action.via) for action in ledger(lab) if action.outcome == "done"]
     assert done == [("cancel", "program"), ("resend", "program")]
+
+
+def test_a_job_that_was_waiting_for_its_resend_is_not_resent_after_a_crash(lab):
+    command = lab.command("error unauthenticated Authentication error")
+    running = lab.watchdogd("run", "--for", "batch", "--set", "resend.backoff=4s", "--", *command)
+    is_held(lab)
+    kill([process for process in running.family()[1:] if process.name() != "cat"])
+    assert running.status == 137
+
+    after = scan(lab, "--set=policy.failed=resend", "--set=policy.orphaned=cancel")
+
+    assert ledger(lab) == [] and after.json["findings"][0]["actions"] == []
+
+
+def test_a_daemon_gives_no_early_resend_to_the_program_of_a_run(lab):
+    daemon(lab, "--action", "resend", "--set", "budgets.early=1s")
+    running = says(lab, "run", "--for", "batch", "--", *lab.command("silent 4"))
+    assert running.hears("waited") == "finished" and ledger(lab) == []

@@ -73,6 +73,7 @@ class Judge:
         ]
         if snapshot.attached.all:
             cases = [_with_records(case, snapshot.attached) for case in cases]
+            cases = [_leaving_early_to_run(case, scope) for case in cases]
         # A look at its owner may show that a relative workspace is out of scope after all.
         observed = self._observer.observed(cases, snapshot, scope)
         return [case for case in observed if settings.admits(case.run.folder)]
@@ -153,6 +154,13 @@ def _with_outages(judgement: Judgement, snapshot: Snapshot, scope: Scope) -> Jud
 def _with_records(case: Case, attached: Attached) -> Case:
     record = attached.of_chain(case.log.chain(case.run.run_id))
     return case.with_records(record, attached.resumers.get(case.run.agent_id))
+
+
+def _leaving_early_to_run(case: Case, scope: Scope) -> Case:
+    """An early resend can repeat a step, so under `watchdogd run` only that one may choose it."""
+    if not scope.records or not case.attachment or case.attachment.mark in (None, scope.mark):
+        return case
+    return case._replace(settings=case.settings.changed({"budgets": {"early": None}}))
 
 
 def _with_requested(findings: list[Finding], cases: list[Case], request: Request) -> list[Finding]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from watchdogd.core.deciding.outages import awaits_probe, is_outage_try
 from watchdogd.core.facts.action_log import Action, ActionName, Via
-from watchdogd.core.facts.attachment import GivenUp
+from watchdogd.core.facts.attachment import GivenUp, State
 from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind
 from watchdogd.core.judging.outage import Outage
@@ -41,10 +41,20 @@ def wants_resend(finding: Finding, request: Request | None) -> bool:
     if case.has_lost_bridge:
         # Its program has had an error in place of the run's ending, and may do the job again.
         return False
+    if _crashed_while_waiting(case) and case.settings.policy.orphaned == "cancel":
+        return False
     if case.run.work_is_done and case.run.status is not Status.ERROR:
         return False
     # A run that we cancelled with no resend in mind, or that a person cancelled, stays so.
     return finding.kind is not Kind.INTERRUPTED_RUN or case.log.owes_resend(case.run.run_id)
+
+
+def _crashed_while_waiting(case: Case) -> bool:
+    """Whether its attached program died before it had the run's ending."""
+    record = case.own_attachment
+    if record is None or record.state is State.PASSED_ON:
+        return False
+    return case.is_orphan and not case.given_up
 
 
 def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:
