@@ -35,8 +35,21 @@ class Batch:
     def read_in_full(self, run_ids: Iterable[str]) -> None:
         """Adds those that are not in `runs` yet, and gives each its trace."""
         for source, own in self._by_source(run_ids).items():
-            store = source.read(self._now, Interest(0.0, frozenset(own), only_followed=True))
-            self.runs |= {run.run_id: run for run in store.runs if run.run_id in own}
+            self._read_in_full(source, own)
+
+    def find(self, source: Source, run_ids: Collection[str]) -> set[str]:
+        """Adds those of these runs that the store still has, and returns their ids."""
+        self._read_in_full(source, [run_id for run_id in run_ids if run_id not in self.runs])
+        found = {run_id for run_id in run_ids if run_id in self.runs}
+        self.source_of |= dict.fromkeys(found, source)
+        return found
+
+    def _read_in_full(self, source: Source, run_ids: Collection[str]) -> None:
+        listed = list(run_ids)
+        for start in range(0, len(listed), RUNS_AT_ONCE):
+            some = frozenset(listed[start : start + RUNS_AT_ONCE])
+            store = source.read(self._now, Interest(0.0, some, only_followed=True))
+            self.runs |= {run.run_id: run for run in store.runs if run.run_id in some}
             if store.error and not store.runs and source.abilities.is_the_sdks:
                 self._errors[source.path] = store.error
 

@@ -1,6 +1,6 @@
 """Turning each batch of stores into small records: jobs, undone work and counts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.facts.action_log import ActionLog, ActionName, Outcome
@@ -44,13 +44,11 @@ class Tally:
         """Those that were done in the period."""
         self.given_up: dict[str, GaveUp] = {}
 
-    def add(self, batch: Batch, asked_for: Mapping[str, Iterable[str]]) -> None:
+    def add(self, batch: Batch, asked_for: Mapping[str, Collection[str]]) -> None:
         """`asked_for` has runs by store. Their jobs are read, however old they are."""
         wanted = batch.in_period | (batch.unfinished & self._recorded.troubled.keys())
         for source in batch.sources:
-            own = dict.fromkeys(asked_for.get(source.path, ()), source)
-            batch.source_of |= own
-            wanted |= own.keys()
+            wanted |= batch.find(source, asked_for.get(source.path, ()))
         log = self._log_about(batch.source_of)
         chains = _chains(wanted, batch, log)
         batch.read_in_full(
