@@ -10,6 +10,7 @@ from fixtures.builder import StoreBuilder, call, text
 from fixtures.lab import until
 from tests.support import HOUR, Watch, ago, daemon, hears, holder, says, scan, soon, stop, sweeps
 from tests.test_loops import play, read
+from watchdogd.core.telling.alerts.needs import RECORD_COMES_WITHIN
 
 ONLY = ("--set", "notify.only_when_needed=true")
 
@@ -186,3 +187,13 @@ def test_the_hook_gets_the_usual_events_with_a_command_that_works_as_it_stands(l
     assert (over["event"], over["sequel"]) == ("resolved", "unfinished")
     assert (found["alert"]["over"], over["alert"]["over"]) == (False, True)
     assert over["alert"]["topic"] == found["alert"]["topic"] == "agent-run-1"
+
+
+def test_a_failure_that_the_daemon_sets_aside_while_it_is_young_is_still_told(lab, store, webhook):
+    watching = daemon(lab, *ONLY, *webhook.flags)
+    sweeps(lab)
+    with store.batch():
+        store.start("run-1", ago(RECORD_COMES_WITHIN - 3))
+        store.end("run-1", ago(0), "ERROR", "Connection stalled")
+    hears(watching, "found")
+    assert until(webhook.titles) == ["Action needed: Failed"]

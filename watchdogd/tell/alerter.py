@@ -58,7 +58,7 @@ class Alerter:
             with trouble.noted():
                 self._remember([*ledger.outbox.last_alerts(), *self._last.values()])
                 self._has_loaded = True
-        needed = list(needs(moment))
+        needed = list(needs(moment, self._last))
         alerts = [
             *self._endings(needed, moment),
             *self._beginnings(needed, moment, ledger, trouble),
@@ -69,7 +69,7 @@ class Alerter:
     def before_exit(self) -> None:
         if self._last_sweep:
             (moment, ledger), trouble = self._last_sweep, LedgerTrouble()
-            needed = list(needs(moment, is_exiting=True))
+            needed = list(needs(moment, self._last, is_exiting=True))
             self._send(list(self._beginnings(needed, moment, ledger, trouble)), ledger, trouble)
 
     def _beginnings(

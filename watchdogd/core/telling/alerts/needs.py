@@ -1,6 +1,6 @@
 """The problems that need a person, because watchdogd will do nothing more about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, assert_never
 
@@ -8,7 +8,9 @@ from watchdogd.core.deciding.holds import HOLDS, HoldCode, Lifts
 from watchdogd.core.deciding.plan import nudge_of
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.model import STOPPED
+from watchdogd.core.judging import rules
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
+from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.telling.lifecycle import Moment
 from watchdogd.core.telling.reports import ActionReport
@@ -77,8 +79,11 @@ class Need(NamedTuple):
         return f"{finding.cause}:{run_id}" if self.has_obstacle else run_id
 
 
-def needs(moment: Moment, *, is_exiting: bool = False) -> Iterator[Need]:
-    """With `is_exiting`, what `watchdogd run` was still dealing with needs a person too."""
+def needs(moment: Moment, told: Container[str], *, is_exiting: bool = False) -> Iterator[Need]:
+    """With `is_exiting`, what `watchdogd run` was still dealing with needs a person too.
+
+    `told` has the keys of earlier alerts. Such a need is left out once the daemon sets it aside.
+    """
     judgement = moment.judgement
     holds: dict[str, list[ActionReport]] = {}
     for held in (action for report in moment.reports for action in report.actions):
@@ -86,7 +91,7 @@ def needs(moment: Moment, *, is_exiting: bool = False) -> Iterator[Need]:
     busy = {action.run_id for action in moment.log.open if action.progress == 0} | judgement.moved
 
     problems = [f for f in judgement.findings if f.level is Level.PROBLEM and f.program is None]
-    for finding in problems:
+    for finding in (*problems, *_set_aside_too_young(judgement, told)):
         run_id = finding.case.run.run_id
         is_last_chance = is_exiting and _is_under_run(finding.case)
         if _may_yet_get_record(finding) and not is_last_chance:
@@ -174,8 +179,19 @@ def _will_be_ended_by_run(finding: Finding) -> bool:
 def _may_yet_get_record(finding: Finding) -> bool:
     """A run can fail before we know that its program is attached, and so that it will be resent."""
     case = finding.case
-    is_young = case.now < case.run.started_at + RECORD_COMES_WITHIN
-    return finding.kind is Kind.FAILED_RUN and is_young and case.attachment is None
+    return finding.kind is Kind.FAILED_RUN and _is_young(case) and case.attachment is None
+
+
+def _set_aside_too_young(judgement: Judgement, told: Container[str]) -> Iterator[Finding]:
+    """The daemon does not judge these again, and they could not be told when it last did."""
+    for case in judgement.set_aside:
+        is_untold = case.run.run_id not in told and _is_young(case)
+        if is_untold and (finding := rules.judge(case._replace(now=judgement.now))):
+            yield finding
+
+
+def _is_young(case: Case) -> bool:
+    return case.now < case.run.started_at + RECORD_COMES_WITHIN
 
 
 def _is_about_to_send(case: Case) -> bool:
