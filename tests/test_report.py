@@ -13,6 +13,7 @@ from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.core.text import iso
 from watchdogd.ledger import Ledger
 from watchdogd.tools.report.batches import RUNS_AT_ONCE
+from watchdogd.tools.report.undone import LOOKED_AT
 
 
 def end(store, run_id, at, status="FINISHED", error=None, tokens=None):
@@ -319,3 +320,17 @@ def test_a_job_counts_once_in_a_copy_of_a_large_store_too(lab, store):
     totals = report_of(lab)["totals"]
 
     assert (totals["jobs"], totals["tokens"]) == ({"finished": RUNS_AT_ONCE}, 3 * RUNS_AT_ONCE)
+
+
+def test_work_that_was_done_is_not_listed_however_many_jobs_failed_after_it(lab, store):
+    with store.batch():
+        store.start("run-answered", ago(9 * HOUR), text(), {"type": "usage"})
+        store.end("run-answered", ago(9 * HOUR), "ERROR", "ECONNRESET")
+        for n in range(LOOKED_AT):
+            store.start(f"run-{n}", ago(8 * HOUR), text())
+            store.end(f"run-{n}", ago(8 * HOUR), "ERROR", "ECONNRESET")
+
+    report = report_of(lab)
+
+    assert report["totals"]["jobs"] == {"work_done": 1, "failed": LOOKED_AT}
+    assert len(report["undone"]) == LOOKED_AT

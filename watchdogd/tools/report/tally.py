@@ -14,7 +14,7 @@ from watchdogd.tools.report.batches import Batch
 from watchdogd.tools.report.jobs import Facts, Job, job_from, job_without_store, may_be_unsent
 from watchdogd.tools.report.recorded import Recorded
 from watchdogd.tools.report.setbacks import Setback, failure_of, may_have_woken
-from watchdogd.tools.report.undone import Undone, looks_at
+from watchdogd.tools.report.undone import Look, Undone, looks_at
 
 _LOGS_AT_ONCE = 500
 
@@ -51,18 +51,7 @@ class Tally:
             wanted |= batch.find(source, asked_for.get(source.path, ()))
         log = self._log_about(batch.source_of)
         chains = _chains(wanted, batch, log)
-        batch.read_in_full(
-            run_id
-            for chain in chains
-            for run_id in chain
-            if self._needs_events(batch.runs.get(run_id), log)
-        )
-        unfinished = batch.with_sources(batch.unfinished - self._never_sent(batch, log))
-        looks = {
-            look.run.run_id: look
-            for look in looks_at(unfinished, log, self.records, self._settings, self._now)
-        }
-        batch.runs |= {run_id: look.run for run_id, look in looks.items()}
+        looks = self._read_closely(batch, chains, log)
         self.undone |= {run_id: look.undone for run_id, look in looks.items() if look.undone}
 
         turns = {(run.agent_id, run.turn): run for run in batch.runs.values()}
@@ -112,12 +101,26 @@ class Tally:
         }
         return log
 
+    def _read_closely(
+        self, batch: Batch, chains: Iterable[Sequence[str]], log: ActionLog
+    ) -> dict[str, Look]:
+        """Gives a trace to each run that needs one. Returns the looks, by run."""
+        unfinished = batch.with_sources(batch.unfinished - self._never_sent(batch, log))
+        looks = list(looks_at(unfinished, log, self.records, self._settings, self._now))
+        batch.runs |= {look.run.run_id: look.run for look in looks}
+        links = (run_id for chain in chains for run_id in chain)
+        batch.read_in_full(each for each in links if self._needs_events(batch.runs.get(each), log))
+        # A look at an older run goes by its row, which does not show that its turn had ended.
+        return {
+            run_id: look._replace(undone=None) if batch.runs[run_id].work_is_done else look
+            for run_id, look in ((look.run.run_id, look) for look in looks)
+        }
+
     def _needs_events(self, run: Run | None, log: ActionLog) -> bool:
         """They show when a run that went wrong had its last output, and if its turn had ended."""
         if run is None:
             return True
-        # The look at an agent's latest run reads the events of one that is active.
-        if run.status is Status.FINISHED or (run.active and run.is_latest):
+        if run.status is Status.FINISHED or run.trace.seq is not None:
             return False
         is_ours = run.run_id in self._recorded.troubled or bool(log.on(run.run_id))
         is_plain_cancel = run.status is Status.CANCELLED and not run.error and not is_ours
