@@ -55,3 +55,20 @@ def test_a_ledger_that_is_not_ours_to_write_is_a_matter_of_permission(lab, store
     done = lab.start(*unprivileged(), *WATCHDOGD.split(), "pause")
 
     assert done.status == 3 and "cannot be used: permission is denied" in done.err, str(done)
+
+
+@needs_mounts
+def test_health_status_and_doctor_name_a_full_disk_and_so_does_a_store_that_needs_a_copy(
+    lab, store
+):
+    store.path.with_name("index.db-wal").write_bytes(bytes(8192))
+    script = f"""cat /dev/zero >"$0/filler" 2>&-
+        {WATCHDOGD} health; {WATCHDOGD} status; {WATCHDOGD} doctor
+        truncate -s -8k "$0/filler"; TMPDIR="$0" {WATCHDOGD} --scan"""
+
+    done = on_a_small_disk(lab, script)
+
+    assert done.status == 3, str(done)
+    said = " ".join((done.out + done.err).split())
+    for lead in (f"sweeps in {lab.state}:", "be written:", "not writable:", f"{lab.state}, and"):
+        assert f"{lead} the disk is full" in said, said

@@ -434,8 +434,14 @@ function noteUnprotected(why) {
   warnings.add(why);
   save();
 }
+var CAUSES = {
+  ENOSPC: "the disk is full",
+  EDQUOT: "the disk quota is used up",
+  EROFS: "the file system is read-only",
+  EACCES: "permission is denied"
+};
 function warn(what, error) {
-  const why = error ? `${what} (${error.code ?? error.message})` : what;
+  const why = error ? `${what} (${CAUSES[error.code] ?? error.code ?? error.message})` : what;
   noteUnprotected(why);
   if (hasPrinted) return;
   hasPrinted = true;

@@ -56,9 +56,16 @@ export function noteUnprotected(why: string): void {
   save();
 }
 
+const CAUSES: Record<string, string> = {
+  ENOSPC: "the disk is full",
+  EDQUOT: "the disk quota is used up",
+  EROFS: "the file system is read-only",
+  EACCES: "permission is denied",
+};
+
 /** The same, for a fault. The first is printed too, although the Python SDK swallows that. */
 export function warn(what: string, error?: any): void {
-  const why = error ? `${what} (${error.code ?? error.message})` : what;
+  const why = error ? `${what} (${CAUSES[error.code] ?? error.code ?? error.message})` : what;
   noteUnprotected(why);
   if (hasPrinted) return;
   hasPrinted = true;

@@ -47,3 +47,11 @@ def write_refusal(path: str) -> OSError | None:
     # Not by opening it: closing a second descriptor would drop SQLite's locks on the file.
     is_denied = os.path.exists(path) and not os.access(path, os.R_OK | os.W_OK)
     return OSError(errno.EACCES, "") if is_denied else None
+
+
+def why_unwritable(state_dir: str) -> str | None:
+    """A lack of space, which stops a daemon from writing its heartbeat. To follow a colon."""
+    refusal = write_refusal(os.path.join(state_dir, "daemon.beat"))
+    # Any other refusal may be ours alone, and not the daemon's.
+    lacks_space = refusal and refusal.errno in (errno.ENOSPC, errno.EDQUOT)
+    return cause_and_cure(refusal) if refusal and lacks_space else None

@@ -4,6 +4,7 @@ A plain `mode=ro` connection creates side files and can run WAL recovery, which 
 just starting with "database is locked". So the way in depends on which files are there.
 """
 
+import errno
 import os
 import sqlite3
 import time
@@ -12,7 +13,7 @@ from contextlib import closing
 from typing import TypeVar
 from urllib.parse import quote
 
-from watchdogd.core.errors import StoreError
+from watchdogd.core.errors import StoreError, cause_and_cure
 from watchdogd.stores import ONE_AT_A_TIME, payloads
 from watchdogd.stores.source import GONE, explained, signature
 
@@ -90,8 +91,15 @@ def _run_on_copy(
         )
     with tempfile.TemporaryDirectory(prefix="watchdogd-") as folder:
         copy = os.path.join(folder, "index.db")
-        shutil.copyfile(path, copy)
-        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        try:
+            shutil.copyfile(path, copy)
+            shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            where = os.path.dirname(folder)
+            message = f"Reading it takes a copy in {where}, and {cause_and_cure(error)}"
+            raise StoreError(message) from error
         return _run(copy, "mode=ro", work, confirm)
 
 

@@ -11,7 +11,7 @@ from watchdogd.actions.order import Assignment, Order
 from watchdogd.config.settings import Settings
 from watchdogd.core.deciding.gate import Decision
 from watchdogd.core.deciding.plan import Request
-from watchdogd.core.errors import LedgerError
+from watchdogd.core.errors import LedgerError, cause_and_cure
 from watchdogd.core.facts.action_log import Action, ActionName, Via
 from watchdogd.core.judging.findings import Finding, Kind
 from watchdogd.core.judging.judgement import Judgement
@@ -114,7 +114,7 @@ class Actor:
         try:
             return claims.take(self._ledger.claim_path(claim))
         except OSError as error:
-            message = f"Cannot write to {self._ledger.state_dir}: {error.strerror}."
+            message = f"Cannot write to {self._ledger.state_dir}: {cause_and_cure(error)}"
             raise LedgerError(message) from error
 
     def _start(self, assignment: Assignment, claim_lock: int) -> None:

@@ -9,12 +9,13 @@ from importlib import metadata
 from watchdogd import config
 from watchdogd.actions.probe import probe
 from watchdogd.config.settings import Settings
-from watchdogd.core.errors import ConfigError, LedgerError, StoreError
+from watchdogd.core.errors import ConfigError, LedgerError, StoreError, cause_and_cure
 from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.owners import Evidence, Owner
 from watchdogd.core.judging.rules.advice import remedy
 from watchdogd.core.text import count, scrub, short
 from watchdogd.ledger import Ledger
+from watchdogd.ledger.causes import write_refusal
 from watchdogd.owners.attached.programs import Programs
 from watchdogd.owners.attached.records import fleet_of
 from watchdogd.owners.holders import Owners
@@ -201,11 +202,9 @@ def _ledger(settings: Settings) -> Check:
         actions = ledger.actions.count()
     except LedgerError as error:
         return Check("ledger", "fail", "It cannot be read, so no action will be taken.", str(error))
-    nearest = ledger.path
-    while not os.path.exists(nearest):
-        nearest = os.path.dirname(nearest)
-    if not os.access(nearest, os.W_OK):
-        return Check("ledger", "fail", f"{nearest} is not writable.", "Choose another --state-dir.")
+    if refusal := write_refusal(ledger.path):
+        detail = f"{ledger.path} is not writable: {cause_and_cure(refusal)}"
+        return Check("ledger", "fail", detail, "Mend that, or choose another --state-dir.")
     return Check("ledger", "ok", f"{count(actions, 'action')} recorded in {ledger.path}.")
 
 

@@ -86,6 +86,7 @@ def test_with_a_state_folder_that_cannot_be_used(lab, fault):
 
     assert (status, said[1:], "") == bare(lab, FAILS, TS)
     assert err.count("\n") == 1 and f"cannot write to {lab.state}" in err
+    assert ("the disk is full" in err) == (fault == "full")
 
 
 @pytest.mark.needs(TS)

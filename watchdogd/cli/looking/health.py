@@ -4,6 +4,7 @@ from watchdogd import config
 from watchdogd.cli import options
 from watchdogd.cli.output import streams
 from watchdogd.core.text import printable, span
+from watchdogd.ledger.causes import why_unwritable
 from watchdogd.ledger.heartbeat import last_beat
 
 
@@ -14,6 +15,8 @@ def health() -> int:
     if options.as_json():
         age = beat and round(beat.age, 1)
         streams.write_json({"version": 1, "healthy": healthy, "seconds_since_sweep": age})
+    elif not healthy and (why := why_unwritable(state_dir)):
+        streams.write(f"A daemon cannot record its sweeps in {printable(state_dir)}: {why}")
     elif beat is None:
         where = printable(state_dir)
         streams.write(

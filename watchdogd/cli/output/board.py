@@ -11,6 +11,7 @@ from watchdogd.cli.output.page import agent_cell, homely, plain, unwrapped
 from watchdogd.config.settings import Settings
 from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, short, span
+from watchdogd.ledger.causes import why_unwritable
 from watchdogd.tools.in_force import InForce, Supervisor
 from watchdogd.tools.line import Line
 from watchdogd.tools.status import Board
@@ -56,6 +57,8 @@ def _watchers(used: InForce) -> list[tuple[str, Text]]:
     daemon = plain("not running, so nothing below will be done", "red")
     if used.daemon:
         daemon = plain(used.daemon.describe(), "green" if used.daemon.beat.fresh else "red")
+    elif why := why_unwritable(used.settings.state_dir):
+        daemon = plain(f"unknown, as its state folder cannot be written: {why}", "red")
     elif used.supervisors:
         daemon = plain("not running, so only the programs of `watchdogd run` are watched")
     lines = [("Daemon", daemon)]
