@@ -56,7 +56,7 @@ class Scanner:
 
     def __init__(self, sweeper: Sweeper, scope: Scope, stopping: Callable[[], bool]) -> None:
         self._sweeper = sweeper
-        self._scope = scope
+        self._scope = scope._replace(exits_soon=True)
         self._stopping = stopping
         self._found: dict[Subject, FindingReport] = {}
 

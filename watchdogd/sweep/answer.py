@@ -26,7 +26,7 @@ class Answerer:
 
     def listen(self, scope: Scope) -> None:
         """Before the stores are read, so that they are at least as new as each question."""
-        may_act = scope.writes and (scope.settings.acts or scope.request is not None)
+        may_act = scope.answers_programs
         if self._desk and not (may_act and self._desk.can_be_found):
             self.close()
         if may_act and self._desk is None:

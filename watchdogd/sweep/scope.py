@@ -40,6 +40,8 @@ class Scope(NamedTuple):
     notices_after: float = 0.0
     """A notice about a run that ended before this is not worth reading that run for."""
     request: Request | None = None
+    exits_soon: bool = False
+    """It is a scan, or a person's command."""
     scan_began_with: frozenset[str] | None = None
     """In a scan's later sweeps: the runs that had a finding in its first."""
     mark: str | None = None
@@ -58,6 +60,11 @@ class Scope(NamedTuple):
     @property
     def writes(self) -> bool:
         return self.records and not self.settings.dry_run
+
+    @property
+    def answers_programs(self) -> bool:
+        """Only a watchdogd that may act tells attached programs to wait."""
+        return self.writes and (self.settings.acts or self.request is not None)
 
     @property
     def follows_programs(self) -> bool:

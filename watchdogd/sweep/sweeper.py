@@ -17,6 +17,7 @@ from watchdogd.core.facts.action_log import Action
 from watchdogd.core.facts.model import Status
 from watchdogd.core.facts.pauses import Pause
 from watchdogd.core.judging.judgement import Judgement
+from watchdogd.core.telling.advice import Speaker
 from watchdogd.core.telling.lifecycle import Moment, Standing
 from watchdogd.core.telling.reports import FindingReport, report_all
 from watchdogd.ledger import Ledger
@@ -125,13 +126,9 @@ class Sweeper:
                 decisions = decide(judgement, snapshot, situation, scope.request)
         self.answerer.answer(judgement, decisions, situation.log, settings.poll)
 
-        reports = report_all(
-            judgement,
-            decisions,
-            settings.general.errors,
-            settings.secrets,
-            dry_run=settings.dry_run,
-        )
+        speaker = Speaker(settings.dry_run, scope.answers_programs, scope.exits_soon)
+        errors = settings.general.errors
+        reports = report_all(judgement, decisions, errors, settings.secrets, speaker)
         reports = self._backlog.with_reports(reports)
         moment = Moment(judgement, reports, situation.log, snapshot.found_at, snapshot.watches)
         ours = self._to_tell_of(scope, snapshot)

@@ -5,8 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import HoldCode, Lifts
-from watchdogd.core.deciding.waiting import keeps_program_waiting
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.facts.action_log import (
     LONGEST_RESULT,
     Action,
@@ -18,7 +17,6 @@ from watchdogd.core.facts.action_log import (
 )
 from watchdogd.core.facts.model import Run, Status
 from watchdogd.core.facts.owners import Owner
-from watchdogd.core.judging.drivers import from_outside
 from watchdogd.core.judging.error_classes import ErrorClass, classify
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
@@ -26,7 +24,8 @@ from watchdogd.core.judging.outage import Outage
 from watchdogd.core.judging.rules import advise
 from watchdogd.core.judging.rules.advice import advise_on_outage
 from watchdogd.core.settings import Errors
-from watchdogd.core.text import count, scrub, span
+from watchdogd.core.telling.advice import Speaker, advice_on
+from watchdogd.core.text import count, scrub
 
 MAX_CALLS_LISTED = 20
 MAX_ACTIONS_LISTED = 20
@@ -283,39 +282,12 @@ def report_holds(decisions: Sequence[Decision]) -> tuple[ActionReport, ...]:
     )
 
 
-def _nothing_to_do(decisions: Sequence[Decision], now: float) -> str | None:
-    """In place of advice to do by hand what the policy is doing."""
-    for _, intent, hold in decisions:
-        step = "check the service" if intent.name is ActionName.PROBE else f"{intent.name} it"
-        if hold is None or hold.code in (HoldCode.BUSY, HoldCode.PROBING):
-            return f"Nothing to do: watchdogd is about to {step}."
-        if hold.lifts in (Lifts.SHORTLY, Lifts.IN_TIME) and hold.until:
-            return f"Nothing to do: watchdogd will {step} in {span(hold.until - now)}."
-        if hold.code is HoldCode.LOOP_UNPROVEN:
-            return "Nothing to do: watchdogd will cancel it if the loop goes on."
-    return None
-
-
-def _once_answered(finding: Finding, decisions: Sequence[Decision], dry_run: bool) -> Finding:
-    """A program that is about to be given its run's ending is no longer waiting for us."""
-    case = finding.case
-    if case.run.active or not case.driver.works_from_inside:
-        return finding
-    for decision in decisions:
-        # A command that only looks has this hold on each step that the daemon would take.
-        is_look = not dry_run and decision.hold and decision.hold.code is HoldCode.DRY_RUN
-        if keeps_program_waiting(decision._replace(hold=None) if is_look else decision):
-            return finding
-    return finding._replace(case=case._replace(driver=from_outside(case.store)))
-
-
 def report_all(
     judgement: Judgement,
     decisions: Sequence[Decision],
     errors: Errors,
     secrets: Sequence[str],
-    *,
-    dry_run: bool,
+    speaker: Speaker,
 ) -> list[FindingReport]:
     """Every finding, with what is held. What was done is in the ledger."""
     about: dict[tuple[str, str], list[Decision]] = {}
@@ -328,8 +300,7 @@ def report_all(
         if judgement.is_part_of_outage(finding):
             in_outage += own
         elif finding.program is None:
-            report = report_finding(_once_answered(finding, own, dry_run), secrets)
-            advice = _nothing_to_do([] if dry_run else own, judgement.now) or report.advice
+            report, advice = report_finding(finding, secrets), advice_on(finding, own, speaker)
             reports.append(report._replace(actions=report_holds(own), advice=advice))
     if judgement.outage:
         outage = report_outage(judgement.outage, errors, secrets)
