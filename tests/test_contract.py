@@ -23,7 +23,7 @@ from watchdogd.core.judging.error_classes import ErrorClass
 from watchdogd.core.judging.findings import Cause, Kind, Level
 from watchdogd.core.telling.reports import Resolution, Sequel
 from watchdogd.tell.metrics import Metrics
-from watchdogd.tools.report.outcomes import Ending
+from watchdogd.tools.report.outcomes import Ending, JobOutcome
 from watchdogd.tools.report.programs import Fate
 from watchdogd.tools.report.setbacks import Trouble
 
@@ -60,6 +60,7 @@ def declared():
                 Verdict,
                 Awaited,
                 Fate,
+                JobOutcome,
             )
             for value in enum
         },
@@ -105,7 +106,7 @@ def printed(lab, store):
     stop(watching)
     names |= paths(watching.said, "event")
     looking = ("explain stuck", "tune", "doctor", "health", "history", "report --since 36500d")
-    for command in (*looking, "pause", "status", "unpause"):
+    for command in (*looking, "report --jobs --since 36500d", "pause", "status", "unpause"):
         done = lab.watchdogd(*command.split(), "--json")
         assert done.status in (0, 1, 3)
         names |= paths(done.json, command.split()[0])
