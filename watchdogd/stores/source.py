@@ -7,7 +7,7 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from watchdogd.core.errors import StoreError
@@ -350,13 +350,6 @@ class Source(ABC):
             for row in self.rows()
             if (moment(row.updated_at) or 0.0) >= since and (moment(row.started_at) or 0.0) <= until
         ]
-
-    def turns_from(self, run_id: str, limit: int) -> list[Row]:
-        """That run and the next turns of its agent, in order."""
-        rows = list(self.rows())
-        agent = next((row.agent_id for row in rows if row.run_id == run_id), None)
-        turns = sorted((r for r in rows if r.agent_id == agent), key=lambda row: row.turn_number)
-        return list(dropwhile(lambda row: row.run_id != run_id, turns))[:limit]
 
     def whole_result(self, run_id: str) -> str:
         """A `Run` has only its start."""

@@ -98,11 +98,6 @@ class SqliteSource(Source):
         rows = self._select(_UPDATED_SINCE, since=since)
         return [row for row in rows if (payloads.moment(row.started_at) or 0.0) <= until]
 
-    def turns_from(self, run_id: str, limit: int) -> list[Row]:
-        where = """r.agent_id = (SELECT agent_id FROM runs WHERE run_id = :run)
-            AND r.rowid >= (SELECT rowid FROM runs WHERE run_id = :run) ORDER BY r.rowid LIMIT :n"""
-        return self._select(where, run=run_id, n=limit)
-
     def whole_result(self, run_id: str) -> str:
         def select(db: Snapshot) -> object:
             result = "result" if "result" in _columns(db)["runs"] else "NULL"
