@@ -175,3 +175,15 @@ def test_a_crashed_run_is_read_again_before_a_cancel_although_file_times_show_no
     watch.scope = watch.scope._replace(settings=cancelling)
 
     assert watch.holds(noon + 4 * MINUTE + 1) == []
+
+
+def test_nothing_is_set_aside_while_the_ledger_is_in_trouble(lab, app):
+    fail(app, "run-1", noon := soon())
+    lab.state.mkdir(parents=True)
+    (lab.state / "ledger.db").write_text("not a ledger" * 99)
+    watch = Twins().keeping
+
+    for seconds in (60, 61):
+        watch.at(noon + seconds)
+
+    assert watch.sweep.ledger_error and not watch.sweep.judgement.set_aside

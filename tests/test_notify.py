@@ -108,7 +108,10 @@ def test_the_end_of_a_stuck_run_is_a_success_only_if_it_finished(lab, store, web
     ("sets", "advice"),
     [
         ("policy.act_after=0", "Nothing to do: watchdogd is about to cancel it."),
-        ("policy.act_after=1h", "Nothing to do yet. In 1h, another scan or a daemon can cancel it."),
+        (
+            "policy.act_after=1h",
+            "Nothing to do yet. In 1h, another scan or a daemon can cancel it.",
+        ),
         ("policy.max_actions=0", "'watchdogd cancel run-1' frees the agent"),
     ],
 )

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fixtures.lab import kill
-from tests.support import daemon, is_held, ledger, says, scan, stop, sweeps
+from fixtures.lab import kill, until
+from tests.support import daemon, hears, is_held, ledger, says, scan, stop, sweeps
 from watchdogd import config
 from watchdogd.config.presets import PRESETS
 
@@ -87,3 +87,18 @@ def test_a_daemon_gives_no_early_resend_to_the_program_of_a_run(lab):
     daemon(lab, "--action", "resend", "--set", "budgets.early=1s")
     running = says(lab, "run", "--for", "batch", "--", *lab.command("silent 4"))
     assert running.hears("waited") == "finished" and ledger(lab) == []
+
+
+@pytest.mark.full
+def test_nor_is_a_job_resent_that_fails_in_the_bridge_of_a_killed_python_program(lab):
+    lab.attach()
+    watching = daemon(lab, "--set=policy.failed=resend", "--set=policy.orphaned=cancel")
+    program = lab.program("paused error unauthenticated Authentication error")
+    until(lambda: lab.backend.turns)
+    kill([program.process])
+
+    lab.backend.woken.set()
+
+    hears(watching, "found", "failed_run")
+    sweeps(lab, 10)
+    assert ledger(lab) == [] and len(lab.backend.turns) == 1

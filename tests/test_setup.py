@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from fixtures.lab import until
-from tests.support import ROOT, says, snapshot
+from tests.support import ROOT, records, says, snapshot
 from watchdogd import config
 from watchdogd.config.template import template
 from watchdogd.modes.setup import config_file, files
@@ -112,7 +112,8 @@ def test_on_a_terminal_it_asks_what_for_and_before_it_replaces_or_removes_a_file
     assert says(mac, "status", "--json").json["policy"]["stuck"] == "resend"
 
     write(own, own.read_text() + RECEIVER)
-    says(mac, "setup", "--for", "chat")
+    switched = says(mac, "setup", "--for", "chat").out
+    assert "max_wait" in switched and RECEIVER.strip() not in switched
     assert len(mac.processes()) == 1
 
     assert "which you have edited" in says(mac, "setup", "--undo").out
@@ -185,3 +186,13 @@ def test_changing_the_preset_keeps_the_lines_that_a_person_added(tmp_path):
     assert tomllib.loads(change.text).keys() == {"policy", "notify"} and RECEIVER in change.text
     write(path, change.text + "[budgets]\nidle = '15m'\n")
     assert config_file.change(path, "chat").verb is Verb.REPLACE
+
+
+def test_undo_keeps_the_record_that_stops_a_failed_job_from_being_resent(mac):
+    says(mac, "setup", "--for", "chat")
+    mac.attach()
+    assert mac.program("error unauthenticated Invalid API key").status == 0
+
+    says(mac, "setup", "--undo")
+
+    assert [each["state"] for each in records(mac)] == ["passed_on"]

@@ -6,6 +6,7 @@ import pytest
 
 from fixtures.lab import until
 from tests.support import daemon, events, hears, keyless_daemon, says, sweeps
+from watchdogd.modes.run.aftermath import name_of
 
 FAILS = "error unauthenticated Authentication error"
 
@@ -59,6 +60,27 @@ def test_they_know_an_unattached_programs_run_and_prefer_the_watcher_that_acts(l
     [run] = status(lab)["runs"]
     assert (run["watched_by"], run["next"]["action"]) == ("daemon", "cancel")
     assert says(lab, "explain", run["run_id"], "--json").json["settings_from"] == "daemon"
+
+
+@pytest.mark.full
+def test_cancel_takes_a_run_for_stuck_when_status_does(lab):
+    running = lab.watchdogd("run", "--idle", "1s", "--", *lab.command("stuck-edit"))
+    running.until(lambda: "Stuck." in running.err)
+
+    assert "Cancelled." in says(lab, "cancel", running.hears("run"), statuses=(0, 1)).out
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["./worker", "--token", "s3cret"], "worker"),
+        (["env", "TOKEN=s3cret", "python", __file__], "env test_what_is_said.py"),
+        (["python", "-u", "-m", "jobs", "a prompt"], "python jobs"),
+        (["npm", "start"], "npm start"),
+    ],
+)
+def test_a_programs_name_has_none_of_its_other_arguments(command, name):
+    assert name_of(command, ()) == name
 
 
 def test_each_line_of_runs_log_has_the_time(lab):

@@ -20,18 +20,32 @@ from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.search import Match, matches, to_act_on
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
+from watchdogd.tools.in_force import InForce
 
 
 def by_hand(
-    sweeper: Sweeper, settings: Settings, request: Request, stopping: Callable[[], bool]
+    sweeper: Sweeper,
+    settings: Settings,
+    used: InForce,
+    request: Request,
+    stopping: Callable[[], bool],
 ) -> Scan:
+    """It finds the run where `status` does, and judges it by the budgets that `status` shows."""
+    settings = replace(settings, stores=used.with_all_stores.stores)
     meant = _find(settings, request.run_id)
+    budgets = _settings_shown(used, meant.row.run_id).general.budgets
+    settings = replace(settings, general=settings.general._replace(budgets=budgets))
     scan = _once(sweeper, settings, meant, request, stopping)
     # A resend that was under way has made a new run, and the cancel is meant for that too.
     has_missed = request.step is ActionName.CANCEL and not _took_effect(scan) and not stopping()
     if has_missed and (new := _find(settings, meant.row.run_id)).row.run_id != meant.row.run_id:
         return _once(sweeper, settings, new, request._replace(even_if_healthy=True), stopping)
     return scan
+
+
+def _settings_shown(used: InForce, run_id: str) -> Settings:
+    watching = (each.settings for each in used.spoken_for if run_id in each.run_ids)
+    return next(filter(used.comes_before_daemon, watching), used.settings)
 
 
 def _took_effect(scan: Scan) -> bool:

@@ -135,7 +135,9 @@ class Sweeper:
         before = self._backlog.up_to_date(snapshot.standing, settings.secrets)
         self._standing = self._announcer.tell(before, moment, ours, trouble)
         if scope.keeps_backlog:
-            self._backlog.set_aside(snapshot, judgement, decisions, self._standing)
+            # What could not be written about a run is tried again only while it is judged.
+            settled = judgement._replace(findings=()) if trouble.error else judgement
+            self._backlog.set_aside(snapshot, settled, decisions, self._standing)
         due_at = self._backlog.hold_ends_at
         return Sweep(snapshot, judgement, situation, decisions, reports, trouble.error, due_at)
 

@@ -8,6 +8,7 @@ from fixtures.lab import kill, until
 from tests.support import hears, hears_action, keyless_daemon, says, stop, sweeps
 
 ONLY = ("--set", "notify.only_when_needed=true")
+SLOW = ("--set", "resend.backoff=6s")
 
 
 def command_in(body):
@@ -138,3 +139,17 @@ def test_an_outage_is_told_once_if_jobs_give_up_and_not_if_they_wait_it_out(lab,
         "The service works again, but the outage left 3 jobs undone",
     ]
     assert webhook.titles() == ([] if waits else told)
+
+
+@pytest.mark.full
+def test_a_chat_service_says_nothing_of_a_job_that_a_batch_run_is_about_to_resend(lab, webhook):
+    watching = keyless_daemon(lab, *ONLY, *webhook.flags, "--set", "resend.max_wait=1s", *SLOW)
+    sweeps(lab)
+    command = lab.command("error unauthenticated Authentication error")
+
+    running = says(lab, "run", "--for", "batch", *SLOW, "--", *command)
+
+    assert running.hears("waited") == "finished"
+    hears_action(watching, "resend", "max_wait")
+    stop(watching)
+    assert webhook.received == []

@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -134,10 +133,7 @@ def act_by_hand(
     from watchdogd.tools.in_force import in_force
 
     settings = config.load(options.flags(), resends=False)
-    # So that a run which `status` shows as a problem is found here too, and as a problem.
     used = in_force(options.flags())
-    general = settings.general._replace(budgets=used.settings.general.budgets)
-    settings = replace(settings, stores=used.with_all_stores.stores, general=general)
     request = Request(
         ActionName(step),
         run,
@@ -148,7 +144,7 @@ def act_by_hand(
         if_unfinished,
     )
     with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
-        return _print(by_hand(sweeper, settings, request, stopping), settings)
+        return _print(by_hand(sweeper, settings, used, request, stopping), settings)
 
 
 def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> int:

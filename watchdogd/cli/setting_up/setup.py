@@ -62,13 +62,16 @@ def _require_manager(service: Service, preset: str, dry_run: bool) -> None:
 def _show(page: Page, planned: Plan, in_full: bool) -> None:
     """The service's file is long, so only a dry run shows more of it than its command."""
     service = planned.service.text if in_full else f"It runs: {shlex.join(planned.command)}"
-    for change, shown in ((planned.config, planned.config.text), (planned.service, service)):
+    settings = planned.config.excerpt or planned.config.text
+    for change, shown in ((planned.config, settings), (planned.service, service)):
         path = homely(str(change.path))
         if change.verb is Verb.KEEP:
             page.line(f"Keeping {path} as it is.")
             continue
         if change.verb is Verb.REPLACE:
             page.line(f"To write, if you agree to replace your own file: {path}")
+        elif change.excerpt:
+            page.line(f"To change only these lines of {path}")
         else:
             page.line(f"To write: {path}")
         for line in textwrap.indent(shown.expandtabs(2), "    ").splitlines():

@@ -54,7 +54,7 @@ def _crashed_while_waiting(case: Case) -> bool:
     record = case.own_attachment
     if record is None or record.state is State.PASSED_ON:
         return False
-    return case.is_orphan and not case.given_up
+    return (case.is_orphan or record.is_abandoned) and not case.given_up
 
 
 def steps(finding: Finding, request: Request | None = None) -> list[ActionName]:

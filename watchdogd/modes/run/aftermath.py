@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 
 from watchdogd.core.deciding.holds import HoldCode, Lifts
 from watchdogd.core.facts.action_log import ActionLog
@@ -44,6 +45,10 @@ def jobs_of(runs: Sequence[tuple[str, Run]], log: ActionLog) -> list[Begun]:
 
 
 def name_of(command: Sequence[str], secrets: Sequence[str]) -> str:
-    """Later arguments may be a prompt."""
-    words = [word for word in command if not word.startswith("-")]
+    """The program, and its script, module or subcommand. Any other word may be a secret."""
+    words = [command[0]]
+    for number, (before, word) in enumerate(pairwise(command)):
+        is_subcommand = number == 0 and word.isalpha()
+        if is_subcommand or before == "-m" or os.path.isfile(word):
+            words.append(word)
     return scrub(" ".join(map(os.path.basename, words[:2])), secrets, 80)

@@ -55,7 +55,7 @@ def change(path: Path, preset: str) -> Change:
     for other in PRESETS.keys() - {preset}:
         switched = old.replace(_lines_of(other), _lines_of(preset))
         if switched != old and _is_toml(switched):
-            return Change(Verb.WRITE, path, switched)
+            return Change(Verb.WRITE, path, switched, excerpt=_lines_of(preset))
     advice = f"To use it for {preset}, {'; '.join(differences)}."
     return Change(Verb.REPLACE, path, new, advice)
 

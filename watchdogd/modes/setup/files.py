@@ -56,6 +56,8 @@ class Change(NamedTuple):
     """What the file holds afterwards."""
     advice: str = ""
     """For a person who wants to keep their own file."""
+    excerpt: str = ""
+    """What to show in place of `text`, if that may have a person's secrets."""
 
 
 def back_up(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """What the service leaves beside the ledger, and the folders that `setup` made for its files."""
 
 import itertools
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,11 @@ from watchdogd.stores.discovery import BRIDGE_HOMES
 
 
 def clear_state_folder(state_dir: str) -> None:
-    """Keeps the ledger, and whatever a running program or another watchdogd still uses."""
-    tidy(state_dir, (), keep_for=0.0, now=time.time())
+    """Keeps the ledger, and whatever a running program or another watchdogd still uses.
+
+    The record of an undone job stays too. It may be all that keeps the job from being resent.
+    """
+    tidy(state_dir, (), keep_for=math.inf, now=time.time(), keeps_news=False)
     folder = Path(state_dir)
     for locked in [*folder.glob("notify-*.lock"), *folder.glob("*.beat")]:
         if not claims.is_locked(str(locked)):

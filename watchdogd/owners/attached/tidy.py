@@ -17,7 +17,14 @@ _STARTS_KEPT_FOR = 48 * 3600.0
 """Of a call that went well in the end. Only its record can show `report` that."""
 
 
-def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) -> None:
+def tidy(
+    state_dir: str,
+    in_view: Sequence[Store],
+    keep_for: float,
+    now: float,
+    *,
+    keeps_news: bool = True,
+) -> None:
     """In a sidecar, a store that is `in_view` has another path than its records give."""
     programs = Programs(state_dir)
     if records := programs.look().all:
@@ -38,9 +45,8 @@ def tidy(state_dir: str, in_view: Sequence[Store], keep_for: float, now: float) 
                 is_undone = agents is None or record.agent_id in agents
                 # Without its record, a failure that the program cancelled would count as undone.
                 is_kept = record.given_up is GivenUp.CANCELLED or now - record.saved_at <= keep_for
-                is_news = record.is_start and now - record.saved_at <= min(
-                    keep_for, _STARTS_KEPT_FOR
-                )
+                is_recent = now - record.saved_at <= min(keep_for, _STARTS_KEPT_FOR)
+                is_news = keeps_news and record.is_start and is_recent
                 is_of_use = bool(record.awaited_run) or (is_undone and is_kept) or is_news
             if not is_of_use:
                 _remove(record.file)

@@ -119,6 +119,8 @@ def _need(finding: Finding, held: Sequence[ActionReport]) -> Need | None:
         return None
     if not held:
         return _with_no_step_left(finding)
+    if _may_wait_for_another(case, held):
+        return None
     if held[0].name is ActionName.PROBE:
         # The resend after it has the same hold, and that is the step which matters to a person.
         held = held[1:] or held
@@ -127,6 +129,12 @@ def _need(finding: Finding, held: Sequence[ActionReport]) -> Need | None:
     next_steps = held[:2] if optional else held[:1]
     whys = [_why_it_stays_held(step, case) for step in next_steps]
     return Need(finding, whys[-1], next_steps[-1]) if whys[-1] and all(whys) else None
+
+
+def _may_wait_for_another(case: Case, held: Sequence[ActionReport]) -> bool:
+    """A more patient watchdogd may yet resend it. If not, its program soon has the error."""
+    is_past_our_limit = any(step.hold is HoldCode.MAX_WAIT for step in held)
+    return is_past_our_limit and case.driver.keeps_ending_back and not case.driver.in_flight
 
 
 def _with_no_step_left(finding: Finding) -> Need | None:
