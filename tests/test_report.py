@@ -1,5 +1,6 @@
 """`report`, on a made-up night whose every figure is known."""
 
+import itertools
 import json
 import re
 import shutil
@@ -8,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from fixtures.builder import StoreBuilder, call, step, text
-from tests.support import HOUR, MINUTE, ago, holder, intend, says, soon
+from tests.support import HOUR, MINUTE, ago, holder, in_terminal, intend, says, soon
 from watchdogd.core.facts.action_log import Action, ActionName, Outcome
 from watchdogd.core.text import iso
 from watchdogd.ledger import Ledger
@@ -334,3 +335,14 @@ def test_work_that_was_done_is_not_listed_however_many_jobs_failed_after_it(lab,
 
     assert report["totals"]["jobs"] == {"work_done": 1, "failed": LOOKED_AT}
     assert len(report["undone"]) == LOOKED_AT
+
+
+def test_in_a_narrow_terminal_only_a_job_with_a_note_takes_a_second_line(lab, store):
+    for name, ending in (("well", ()), ("broken", ("ERROR", "Invalid API key"))):
+        store.start(f"run-{name}", ago(60), text())
+        store.end(f"run-{name}", ago(50), *ending)
+
+    lines = itertools.takewhile(str.strip, in_terminal(lab, 70, "report", "--jobs"))
+    _, _, *rows = lines
+
+    assert len(rows) == 3 and sum("Invalid API key" in row for row in rows) == 1

@@ -25,7 +25,6 @@ def write(report: Report, out: Writer) -> None:
     for row in _rows(report):
         for title, cell in row.items():
             widths[title] = max(widths.get(title, 0), cell_len(printable(" ".join(cell))))
-    widths["Note"] = 0
     columns = [Column(title, width, title in _NUMBERS) for title, width in widths.items()]
     out.table(columns, (list(row.values()) for row in _rows(report)))
 

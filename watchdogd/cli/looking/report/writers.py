@@ -61,18 +61,23 @@ class Terminal:
         self._page.line(plain(f"    {command}", "green"))
 
     def table(self, columns: Sequence[Column], rows: Iterable[Sequence[Cell]]) -> None:
-        """Nothing is cut. A row that is too long for the terminal goes on below, indented."""
-        self._row(columns, [plain(column.title.upper(), "bold") for column in columns])
+        """Nothing is cut. The last column has no title, and goes below a row that is too long."""
+        titles = [plain(column.title.upper(), "bold") for column in columns[:-1]]
+        self._row(columns, [*titles, plain("")])
         for row in rows:
             self._row(columns, [self._text(cell) for cell in row])
 
     def _row(self, columns: Sequence[Column], cells: Sequence[Text]) -> None:
-        for column, cell in zip(columns, cells, strict=True):
+        *others, last = cells
+        for column, cell in zip(columns[:-1], others, strict=True):
             pad = cell.pad_left if column.is_number else cell.pad_right
             pad(max(0, max(column.width, len(column.title)) - cell_len(cell.plain)))
-        *others, last = cells
         lead = Text.assemble(Text("  ").join(others), "  ")
-        if self._page.width is None or lead.cell_len + last.cell_len <= self._page.width:
+        if (
+            not last
+            or self._page.width is None
+            or lead.cell_len + last.cell_len <= self._page.width
+        ):
             self._page.line(Text.assemble(lead, last))
         else:
             self._page.line(lead)
