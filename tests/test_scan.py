@@ -195,7 +195,7 @@ def test_people_see_what_is_stuck_in_which_call_for_how_long_and_what_to_do(lab,
     piped = lab.watchdogd("--scan")
 
     assert piped.status == 1 and "\x1b" not in piped.out
-    for part in ("stuck_run", "edit notes.txt", "2h", "watchdogd cancel run-1"):
+    for part in ("Crashed", "edit notes.txt", "2h", "watchdogd cancel run-1"):
         assert part in piped.out
     assert "\x1b[31m" in on_terminal(lab, "--scan")
     colourless = on_terminal(lab, "--scan", NO_COLOR="1")
