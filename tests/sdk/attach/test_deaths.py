@@ -131,7 +131,7 @@ def test_a_queue_that_shrugs_off_its_lost_bridge_and_exits_at_once_is_not_resent
 
     kill(bridge)
 
-    assert running.status == status and "has lost its bridge" in running.err, str(running)
+    assert running.status == status and "SDK's process" in running.err, str(running)
     assert fates(lab) == (None, FIRST_TWO | {"job-3": "not_done"}) and len(prompts(lab)) == 3
 
 

@@ -134,7 +134,8 @@ def test_a_person_lifts_the_hold_only_by_saying_so(lab, has_failed):
     resend = ("resend", program.hears("run"), "--even-if-healthy")
 
     refused = says(lab, *resend, statuses=(1,))
-    assert "in_flight" in refused.out and done(lab) == [] and not told(program, "waited")
+    assert "the old run began is still going on" in refused.out
+    assert done(lab) == [] and not told(program, "waited")
     says(lab, *resend, "--beside-owner")
 
     assert program.hears("waited") == "finished"
