@@ -13,6 +13,7 @@ from watchdogd.core.errors import ConfigError, UsageError
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.owners import Sighting
 from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.settings import Budgets
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
 from watchdogd.owners.attached.programs import Programs
@@ -20,20 +21,18 @@ from watchdogd.owners.attached.records import fleet_of
 from watchdogd.stores.search import Match, matches, to_act_on
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweeper
-from watchdogd.tools.in_force import InForce
 
 
 def by_hand(
     sweeper: Sweeper,
     settings: Settings,
-    used: InForce,
+    budgets_of: Callable[[str], Budgets],
     request: Request,
     stopping: Callable[[], bool],
 ) -> Scan:
-    """It finds the run where `status` does, and judges it by the budgets that `status` shows."""
-    settings = replace(settings, stores=used.with_all_stores.stores)
+    """`budgets_of` gives those by which the run with that id is judged."""
     meant = _find(settings, request.run_id)
-    budgets = _settings_shown(used, meant.row.run_id).general.budgets
+    budgets = budgets_of(meant.row.run_id)
     settings = replace(settings, general=settings.general._replace(budgets=budgets))
     scan = _once(sweeper, settings, meant, request, stopping)
     # A resend that was under way has made a new run, and the cancel is meant for that too.
@@ -41,11 +40,6 @@ def by_hand(
     if has_missed and (new := _find(settings, meant.row.run_id)).row.run_id != meant.row.run_id:
         return _once(sweeper, settings, new, request._replace(even_if_healthy=True), stopping)
     return scan
-
-
-def _settings_shown(used: InForce, run_id: str) -> Settings:
-    watching = (each.settings for each in used.spoken_for if run_id in each.run_ids)
-    return next(filter(used.comes_before_daemon, watching), used.settings)
 
 
 def _took_effect(scan: Scan) -> bool:

@@ -11,6 +11,7 @@ from watchdogd import config
 from watchdogd.config.settings import Settings
 from watchdogd.config.shared import adopted
 from watchdogd.core.facts.attachment import Attachment
+from watchdogd.core.settings import Budgets
 from watchdogd.core.text import span
 from watchdogd.ledger.heartbeat import Beat, last_beat, live_beats, note_of
 
@@ -74,6 +75,11 @@ class InForce(NamedTuple):
     def comes_before_daemon(self, of_supervisor: Settings) -> bool:
         """Of a run that both watch: whether the policy to show is that of the `watchdogd run`."""
         return _acts(of_supervisor) or not (self.are_the_daemons and _acts(self.settings))
+
+    def budgets_of(self, run_id: str) -> Budgets:
+        """Those that `status` shows for the run."""
+        watching = (each.settings for each in self.spoken_for if run_id in each.run_ids)
+        return next(filter(self.comes_before_daemon, watching), self.settings).general.budgets
 
     @property
     def with_all_stores(self) -> Settings:

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -133,7 +134,9 @@ def act_by_hand(
     from watchdogd.tools.in_force import in_force
 
     settings = config.load(options.flags(), resends=False)
+    # So that a run which `status` shows as a problem is found here too, and as a problem.
     used = in_force(options.flags())
+    settings = replace(settings, stores=used.with_all_stores.stores)
     request = Request(
         ActionName(step),
         run,
@@ -144,7 +147,7 @@ def act_by_hand(
         if_unfinished,
     )
     with _scanning(Scope(settings, records=True)) as (sweeper, stopping):
-        return _print(by_hand(sweeper, settings, used, request, stopping), settings)
+        return _print(by_hand(sweeper, settings, used.budgets_of, request, stopping), settings)
 
 
 def supervise(command: tuple[str, ...], linger: float | None, attach: bool) -> int:
