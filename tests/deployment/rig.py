@@ -88,7 +88,10 @@ class Container:
         run("podman", "wait", self.name)
 
     def remove(self):
-        run("podman", "rm", "--force", "--volumes", "--time", 0, self.name)
+        command = ("podman", "rm", "--force", "--volumes", "--time", 0, self.name)
+        # podman fails if the container exits by itself just before the kill. It is then stopped.
+        if run(*command, check=False).returncode:
+            run(*command)
 
 
 class Program:
