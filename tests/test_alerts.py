@@ -189,11 +189,21 @@ def test_the_hook_gets_the_usual_events_with_a_command_that_works_as_it_stands(l
     assert over["alert"]["topic"] == found["alert"]["topic"] == "agent-run-1"
 
 
-def test_a_failure_that_the_daemon_sets_aside_while_it_is_young_is_still_told(lab, store, webhook):
-    watching = daemon(lab, *ONLY, *webhook.flags)
-    sweeps(lab)
+def test_a_failure_that_the_daemon_sets_aside_while_it_is_young_is_still_told(store, webhook):
+    watch = Watch(webhook.flags[1], ONLY[1], record=True)
+    watch.scope = watch.scope._replace(keeps_backlog=True)
+    watch.outlets.notify_as(watch.scope.settings)
+    now = time.time()
+    watch.at(now - 1)
     with store.batch():
-        store.start("run-1", ago(RECORD_COMES_WITHIN - 3))
-        store.end("run-1", ago(0), "ERROR", "Connection stalled")
-    hears(watching, "found")
-    assert until(webhook.titles) == ["Action needed: Failed"]
+        store.start("run-1", now)
+        store.end("run-1", now, "ERROR", "Connection stalled")
+    for later in (3, 4, 5):
+        watch.at(now + later)
+    assert len(watch.sweep.judgement.set_aside) == 1
+
+    watch.at(now + RECORD_COMES_WITHIN + 1)
+
+    watch.outlets.courier.close()
+    watch.sweeper.answerer.close()
+    assert webhook.titles() == ["Action needed: Failed"]
