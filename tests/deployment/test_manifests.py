@@ -41,5 +41,5 @@ def test_the_image_takes_the_settings_of_the_compose_service(containers):
     )
 
     until(lambda: fetch(service["ports"][0].split(":")[-1], "/healthz"), container.log)
-    assert "stuck resend, orphaned cancel" in container.log()
+    assert "resends stuck and failed runs; cancels crashed runs" in container.log()
     assert container.exec("watchdogd", "health").returncode == 0

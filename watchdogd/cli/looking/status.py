@@ -3,8 +3,9 @@
 from watchdogd.cli import options
 from watchdogd.cli.acting.pause import pause_json
 from watchdogd.cli.output import streams
-from watchdogd.cli.output.board import heading, policy_of, runs_table, summary
+from watchdogd.cli.output.board import heading, runs_table, summary
 from watchdogd.cli.output.page import Page, plain
+from watchdogd.config.describe import policy_of
 from watchdogd.core.judging.awaited import awaited
 from watchdogd.core.telling.report_json import VERSION, Json, finding_json, healthy_json
 from watchdogd.core.telling.reports import report_run

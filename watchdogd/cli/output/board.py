@@ -1,15 +1,13 @@
 """The heading and the table of runs, which `status` and `top` share."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from rich.table import Column, Table
 from rich.text import Text
 
 from watchdogd.cli.acting.pause import subject
 from watchdogd.cli.output.page import agent_cell, homely, plain, unwrapped
-from watchdogd.config.settings import Settings
-from watchdogd.core.settings import PolicyKey
+from watchdogd.config.describe import policy_words
 from watchdogd.core.text import count, short, span
 from watchdogd.ledger.causes import why_unwritable
 from watchdogd.tools.in_force import InForce, Supervisor
@@ -20,37 +18,6 @@ _WIDE = 120
 _GAUGE = 6
 _SHARES = {"NEXT": 3, "DOING": 3, "WORKSPACE": 2}
 """Of the width that the other columns leave."""
-_RUNS = {
-    "stuck": "stuck",
-    "orphaned": "crashed",
-    "failed": "failed",
-    "looping": "looping",
-    "runaway": "over-limit",
-}
-
-
-def policy_of(settings: Settings) -> dict[str, str]:
-    policy = settings.general.policy
-    choices = {key: policy.choice(key) for key in get_args(PolicyKey)}
-    return choices | {"blocked_owner": policy.blocked_owner}
-
-
-def policy_words(settings: Settings) -> str:
-    """Such as "resends stuck and failed runs; nudges looping runs"."""
-    policy, parts = policy_of(settings), []
-    for action in ("resend", "cancel", "nudge"):
-        if kinds := [kind for key, kind in _RUNS.items() if policy[key] == action]:
-            listed = " and ".join(filter(None, (", ".join(kinds[:-1]), kinds[-1])))
-            parts.append(f"{action}s {listed} runs")
-    if policy["blocked_owner"] == "terminate":
-        parts.append("ends programs that stay blocked")
-    parts = parts or ["only reports"]
-    # A flag adds an override for every workspace.
-    if any(override.path != "*" for override in settings.overrides):
-        parts.append("some workspaces differ")
-    if settings.dry_run:
-        parts.append("but this is a dry run")
-    return "; ".join(parts)
 
 
 def _watchers(used: InForce) -> list[tuple[str, Text]]:

@@ -4,14 +4,14 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from watchdogd import __version__, config
+from watchdogd.config.describe import policy_words
 from watchdogd.config.settings import Notify, Settings
 from watchdogd.config.shared import daemon_note
 from watchdogd.core.deciding.gate.safety import RECOVERY
 from watchdogd.core.errors import ConfigError
-from watchdogd.core.settings import PolicyKey
 from watchdogd.core.text import count, scrub, span
 from watchdogd.ledger.heartbeat import Heartbeat
 from watchdogd.modes.clock_watch import ClockWatch
@@ -116,13 +116,10 @@ class Daemon:
             self._say(f"Serving /metrics and /healthz on {address[0]}:{port}.")
 
     def _announce(self, lead: str) -> None:
-        settings, policy = self._settings, self._settings.general.policy
-        choices = ", ".join(f"{key} {policy.choice(key)}" for key in get_args(PolicyKey))
-        notes = ["dry run"] * settings.dry_run
-        notes += ["with [[workspace]] overrides"] * bool(settings.overrides)
+        settings = self._settings
         self._say(
             f"{lead} watching {', '.join(settings.stores)} every {span(settings.poll)}. "
-            f"Policy: {'; '.join([choices, *notes])}."
+            f"Policy: {policy_words(settings)}."
         )
         for warning in config.warnings_about(settings):
             self._outlets.warning(warning)
