@@ -132,6 +132,18 @@ def test_run_frees_the_agent_that_its_last_try_left_even_in_a_jsonl_store(lab):
     assert len(lab.turns(crashed.agent_id)) == 2
 
 
+@pytest.mark.full
+def test_a_send_does_not_wait_past_max_wait_for_the_cancel_of_what_a_crash_left(lab):
+    crashed = lab.crashed()
+    limits = ("--set", "resend.max_wait=5s", "--set", "policy.act_after=9m")
+    watching = keyless_daemon(lab, *limits, action="cancel")
+    hears_action(watching, "cancel", "act_after")
+
+    again = lab.program("finish", resume=crashed.agent_id)
+
+    assert "already has active run" in again.hears("raised") and ledger(lab) == []
+
+
 @pytest.mark.parametrize("action", ["report", "resend"])
 def test_a_second_program_never_takes_an_agent_from_one_that_lives(lab, action):
     first = lab.hung("paused")

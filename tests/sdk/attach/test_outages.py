@@ -313,6 +313,20 @@ def test_a_try_that_took_longer_than_max_wait_is_not_repeated_before_a_probe(lab
     assert (program.hears("waited"), done(lab)) == ("error", [("probe", "program")])
 
 
+@pytest.mark.full
+def test_an_outage_that_fails_runs_slowly_costs_a_job_none_of_its_tries(lab):
+    lab.backend.outage = "error unavailable down"
+    keyless_daemon(lab, *QUICK_PROBES, "--set", "budgets.first_output=9m", idle="9m")
+    program = lab.program("finish")
+
+    until(lambda: done(lab))
+    assert done(lab)[0] == ("probe", "program")
+    lab.backend.outage = None
+
+    assert program.hears("waited") == "finished"
+    assert [action.attempts_used for action in ledger(lab) if action.name == "resend"] == [0]
+
+
 def test_max_wait_ends_the_wait_for_a_tool_in_flight(lab):
     watching = keyless_daemon(lab, "--set", "resend.max_wait=3s", idle="10m")
     program = lab.program("fails-during shell sleep 600")

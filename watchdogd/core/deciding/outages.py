@@ -10,6 +10,8 @@ from watchdogd.core.judging.outage import Outage
 from watchdogd.core.judging.probes import can_probe, probing
 
 FIRST_WAIT = 15.0
+SLOW_FAILURE = 10.0
+"""A run that takes longer to fail, with no output, has been retried by the SDK already."""
 
 
 def wait_after(tries: int, case: Case) -> float:
@@ -31,15 +33,15 @@ def has_try_left(case: Case) -> bool:
 
 
 def awaits_probe(case: Case) -> bool:
-    """Whether a probe must say what to do: the service was down, or the run has no try left."""
+    """Whether a probe must say what to do: the service may be down, or the run has no try left."""
     known, run, resend = probing(case), case.run, case.settings.resend
     if known is None or resend.attempts == 0:
         return False
     if known.met_outage or known.is_answered:
         return known.is_down
     # In an outage the SDK's own retries would make the next try as slow. A probe has none.
-    is_too_slow = (run.ended_at or 0.0) - run.started_at > (resend.max_wait or math.inf)
-    return is_too_slow or not has_try_left(case)
+    slow = min(SLOW_FAILURE, resend.max_wait or math.inf)
+    return (run.ended_at or 0.0) - run.started_at > slow or not has_try_left(case)
 
 
 def is_outage_try(case: Case, outage: Outage | None) -> bool:

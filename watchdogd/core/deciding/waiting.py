@@ -67,6 +67,9 @@ def keeps_program_waiting(decision: Decision) -> bool:
 
 def _is_worth_waiting_out(hold: Hold, decision: Decision, *, has_run: bool) -> bool:
     case = decision.finding.case
+    max_wait = case.settings.resend.max_wait
+    if not has_run and max_wait is not None and (hold.until or 0.0) > case.now + max_wait:
+        return False
     if hold.code is HoldCode.PAUSED and decision.intent.name is ActionName.PROBE:
         # Without its probe, there is no sign that waiting would help.
         return has_try_left(case) or is_outage_try(case, None)
