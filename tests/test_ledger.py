@@ -25,7 +25,9 @@ from tests.support import (
     scan,
     stop,
 )
-from watchdogd.core.facts.action_log import Action, ActionName
+from watchdogd.core.deciding.holds import HoldCode
+from watchdogd.core.facts.action_log import Action, ActionName, Outcome
+from watchdogd.core.telling.reports import ActionReport, Announcement, Change
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.file import FORMATS
 from watchdogd.ledger.migrations import migrations
@@ -261,6 +263,22 @@ def test_history_is_by_run_workspace_and_time_and_old_entries_are_pruned(lab, st
     hears(running := daemon(lab), "found")
     stop(running)
     assert history(lab) == [("found", "run-standing"), ("found", "run-new")]
+
+
+@pytest.mark.parametrize("hold", [HoldCode.BUSY, HoldCode.NOT_LATEST])
+def test_history_does_not_say_of_a_resend_that_was_made_that_it_was_not(lab, store, watch, hold):
+    """A daemon records such a hold when a person resends the run at the same moment."""
+    store.start("run-1", ago(HOUR), text())
+    (watching := watch()).at(ago(0))
+    made = ActionReport(ActionName.RESEND, "run-1", Outcome.DONE, "", 1, new_run_id="run-2")
+    held = ActionReport(ActionName.RESEND, "run-1", Outcome.HELD, "", hold=hold)
+    finding = watching.sweep.reports[0]._replace(actions=(made, held))
+    told = Announcement(Change.ACTED, ago(0), finding)
+    Ledger(str(lab.state), writable=True).findings.add_to_history(told)
+
+    done = lab.watchdogd("history")
+
+    assert done.status == 0 and "Resent." in done.out and "Not resent" not in done.out
 
 
 def test_history_tells_how_a_resend_ended(lab):

@@ -1,10 +1,12 @@
 """What was found and done, from the ledger."""
 
 import time
+from collections.abc import Sequence
 
 from watchdogd.config.settings import Settings
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.errors import NoSuchRun, UsageError
-from watchdogd.core.telling.reports import Announcement
+from watchdogd.core.telling.reports import ActionReport, Announcement
 from watchdogd.ledger import Ledger
 from watchdogd.ledger.findings import NO_RUN
 from watchdogd.owners.attached.records import fleet_of
@@ -51,13 +53,23 @@ def _latest_of_agent(settings: Settings, typed: str) -> set[str]:
         return set()
 
 
+def _worth_telling(actions: Sequence[ActionReport]) -> list[ActionReport]:
+    """Without a step that only waits for its turn, or is held because it has been taken."""
+    taken = {(each.run_id, each.name) for each in actions if each.new_run_id}
+    return [
+        each
+        for each in actions
+        if not (each.hold is HoldCode.BUSY or (each.hold and (each.run_id, each.name) in taken))
+    ]
+
+
 def _with_news(events: list[Announcement]) -> list[Announcement]:
     """An event lists all of its run's actions so far. This marks those that it was the first to."""
     endings: dict[tuple[object, ...], str | None] = {}
     marked = []
     for event in events:
         new, ended = [], []
-        for action in event.finding.actions:
+        for action in _worth_telling(event.finding.actions):
             key = (action.run_id, action.name, action.hold or action.id)
             if key not in endings:
                 new.append(action)
