@@ -16,7 +16,7 @@ def test_a_resent_run_is_found_acted_on_and_resolved_once_each(lab, webhook):
     watching.until(lambda: len(events(watching, "acted")) == 2)
     stop(watching)
 
-    assert webhook.titles() == ["Crashed", "Resent", "Recovered: the resent run is working"]
+    assert webhook.titles() == ["Crashed", "Resent", "Trying again: the resent run has begun"]
     assert events(watching, "acted")[1]["finding"]["actions"][1]["new_run_status"] == "FINISHED"
 
 

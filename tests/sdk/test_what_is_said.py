@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fixtures.lab import until
-from tests.support import daemon, events, hears, keyless_daemon, says, sweeps
+from tests.support import daemon, events, hears, hears_action, keyless_daemon, says, sweeps
 from watchdogd.modes.run.aftermath import name_of
 
 FAILS = "error unauthenticated Authentication error"
@@ -121,3 +121,29 @@ def test_advice_says_that_a_program_waits_while_it_does(lab):
 
     assert "Its program is still waiting" in until(advice)
     assert watching.alive
+
+
+@pytest.mark.full
+def test_resend_of_a_finished_job_says_so_and_does_not_blame_the_config(lab):
+    program = lab.program("finish")
+    assert program.status == 0
+
+    refusal = says(lab, "resend", program.run_id, statuses=(2,)).err
+
+    assert "FINISHED" in refusal or "had finished" in refusal
+    assert "resend.tools" not in refusal
+
+
+@pytest.mark.full
+def test_a_job_that_watchdogd_cancelled_for_good_is_not_shown_as_having_no_problem(lab):
+    lab.attach()
+    watching = keyless_daemon(lab, action="cancel")
+    program = lab.program("stuck-edit")
+    assert program.hears("waited") == "cancelled"
+    hears_action(watching, "cancel", "done")
+
+    shown = " ".join(says(lab, "explain", program.run_id).out.split())
+
+    assert "The job is not finished. watchdogd cancelled the run because it was stuck." in shown
+    assert "`watchdogd report` says how to resend" in shown
+    assert "add --if-unfinished" in says(lab, "resend", program.run_id, statuses=(2,)).err

@@ -138,7 +138,7 @@ def _of_cancel(action: Action, run: Run | None) -> Result:
     if not action.beside_owner:
         done = "The program that resumed the agent can now send."
     elif action.owes_resend:
-        done = "The agent is free, and the ending is kept from the program for a resend."
+        done = "The agent is free. Its program waits to hear whether the job is resent."
     else:
         done = "The agent is free, and the program has been told."
     return Result(Outcome.DONE, done, owner_released=True)
@@ -147,7 +147,7 @@ def _of_cancel(action: Action, run: Run | None) -> Result:
 def _of_nudge(answer: str) -> Result:
     if answer == "revert_to_followup":
         return Result(Outcome.FAILED, f"The model did not take it: the SDK answered {answer}.")
-    return Result(Outcome.DONE, f"The model was told: the SDK answered {answer}.")
+    return Result(Outcome.DONE, f"The model has the message ({answer}).")
 
 
 def _of_probe(met: object, run: Run | None, secrets: Sequence[str], errors: Errors) -> Result:

@@ -13,6 +13,7 @@ from watchdogd.core.errors import ConfigError, UsageError
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.owners import Sighting
 from watchdogd.core.judging.findings import Case, Finding, Kind
+from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.settings import Budgets
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
@@ -104,9 +105,6 @@ def _supply_cwd(sweeper: Sweeper, case: Case, cwd: str) -> None:
 
 
 def _require_reason(case: Case, finding: Finding | None, request: Request) -> None:
-    is_our_resend = request.step is ActionName.RESEND and not case.driver.works_from_inside
-    if is_our_resend and (mistakes := config.resend_mistakes(case.resend_settings)):
-        raise ConfigError(mistakes)
     name, status = short(request.run_id), case.run.status
     if request.step is ActionName.NUDGE and not case.run.active:
         raise UsageError(f"{name} has already ended, as {status}; there is nothing to nudge.")
@@ -122,7 +120,14 @@ def _require_reason(case: Case, finding: Finding | None, request: Request) -> No
             "To resend it anyway, add --even-if-healthy."
         )
     if not request.even_if_healthy and not (finding and finding.calls_for_action):
+        is_left_undone = request.step is ActionName.RESEND and is_undone(
+            case.run, case.log, case.own_attachment
+        )
+        flag = "--if-unfinished" if is_left_undone else "--even-if-healthy"
         raise UsageError(
             f"{name} is {status} and has no finding that calls for an action; see "
-            f"`watchdogd explain {name}`. To {request.step} it anyway, add --even-if-healthy."
+            f"`watchdogd explain {name}`. To {request.step} it anyway, add {flag}."
         )
+    is_our_resend = request.step is ActionName.RESEND and not case.driver.works_from_inside
+    if is_our_resend and (mistakes := config.resend_mistakes(case.resend_settings)):
+        raise ConfigError(mistakes)

@@ -47,6 +47,11 @@ def _is_asked_about(case: Case, scope: Scope) -> bool:
     return scope.pins(case.store, case.run) or (scope.thorough and case.run.active)
 
 
+def _has_lost_its_program(case: Case) -> bool:
+    was_attached = case.own_attachment is not None and not case.driver.works_from_inside
+    return was_attached and case.run.active
+
+
 class Observer:
     def __init__(self, sightings: Sightings, gaps: Gaps, hosts: Hosts) -> None:
         self._hosts = hosts
@@ -82,7 +87,7 @@ class Observer:
             return True
         if self._hosts.needs_owner(case, scope):
             return True
-        if scope.shows_waits and self._may_have_unseen_hook(case):
+        if scope.shows_waits and (_has_lost_its_program(case) or self._may_have_unseen_hook(case)):
             return True
         case = _without_shells(case)
         if case.run.active and case.driver.works_from_inside:

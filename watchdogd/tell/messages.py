@@ -105,7 +105,7 @@ def _about(finding: FindingReport, details: bool, *, is_over: bool) -> list[str]
     if run := finding.run:
         lines.append(inert(f"{named(run.run_id, run.agent_name)} in {run.workspace}"))
     reason, lead, cycle = finding.reason.partition(CYCLE_FOLLOWS)
-    lines.append("It was: " * is_over + reason + (lead + inert(cycle)) * details)
+    lines.append("The first message said: " * is_over + reason + (lead + inert(cycle)) * details)
     if finding.subject.error:
         lines.append(inert(f"Error: {finding.subject.error}"))
     return lines

@@ -169,7 +169,9 @@ def _attached(settings: Settings, board: Board) -> Iterator[Check]:
     elif not board.processes:
         living = {record.program for record in attached.all if record.awaited_run}
         yield Check(
-            "attach", "ok", f"{count(len(living), 'attached program')} at work, and no other."
+            "attach",
+            "ok",
+            f"{count(len(living), 'attached program')} at work, and none that is not attached.",
         )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixtures.lab import RELEASED
+from fixtures.lab import RELEASED, until
 from tests.sdk.attach.relay import Relay
 from tests.sdk.attach.scripts import EVERY_SDK, let_go_on, prompts, start
 from tests.sdk.attach.test_healthy_waits import BUILDS, waiting_for_approval
@@ -17,6 +17,7 @@ from tests.support import (
     says,
     status_of,
     stays_silent_for,
+    sweeps,
 )
 
 CANCEL, RESEND = ("cancel", "program"), ("resend", "program")
@@ -54,6 +55,20 @@ def test_a_model_that_is_slow_at_every_try_costs_one_resend(lab, sdk):
     program = lab.program("silent 8", sdk)
 
     assert program.hears("waited") == "finished" and done(lab) == [CANCEL, RESEND]
+
+
+@pytest.mark.full
+def test_a_silent_run_is_not_said_to_be_working_when_its_program_dies(lab):
+    program = lab.hung()
+    watching = early_daemon(lab, "policy.max_actions=0", "budgets.orphaned=9m", idle="10m")
+    hears(watching, "found", "quiet_run")
+
+    program.crash()
+
+    until(lambda: " was " in says(lab, "status", statuses=(0, 1)).out)
+    sweeps(lab)
+    assert events(watching, "resolved") == []
+    assert "Its program is gone." in says(lab, "explain", program.run_id).out
 
 
 @pytest.mark.full

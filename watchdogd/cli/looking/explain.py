@@ -11,6 +11,8 @@ from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.judging.awaited import Awaited, awaited
 from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.undone import is_undone
+from watchdogd.core.telling.alerts.needs import why_cancelled
 from watchdogd.core.telling.report_json import (
     VERSION,
     Json,
@@ -122,6 +124,22 @@ def _json(explained: Explanation, watcher: Watcher) -> Json:
     }
 
 
+def _is_left_undone(case: Case) -> bool:
+    return case.run.is_latest and is_undone(case.run, case.log, case.own_attachment)
+
+
+def _without_finding(case: Case, silent_seconds: float) -> tuple[str, str]:
+    """The run's state, and its colour."""
+    if _is_left_undone(case):
+        why = "" if case.run.failure else f" {why_cancelled(case)}"
+        return f"The job is not finished.{why}", "yellow"
+    if case.budget is None:
+        return "No problem is open.", "green"
+    if case.owner_gone:
+        return "Its program is gone. It counts as crashed once its budget ends.", "yellow"
+    return f"Healthy. It has been silent for {span(silent_seconds)}.", "green"
+
+
 def _print(explained: Explanation, watcher: Watcher) -> None:
     secrets = watcher.settings.secrets
     page, case, finding = Page(WIDTH), explained.case, explained.finding
@@ -143,8 +161,8 @@ def _print(explained: Explanation, watcher: Watcher) -> None:
         colour = "red" if finding.is_problem else "yellow"
         field("State", f"{finding_words(finding)} ({finding.kind}). {finding.reason}", style=colour)
     else:
-        healthy = f"Healthy. It has been silent for {span(run.silent_seconds)}."
-        field("State", healthy if case.budget else "No problem is open.", style="green")
+        state, colour = _without_finding(case, run.silent_seconds)
+        field("State", state, style=colour)
     if cycle := _cycle(case, secrets):
         field("Repeats", *cycle["steps"], cycle["reason"])
     if run.error:
@@ -165,6 +183,8 @@ def _print(explained: Explanation, watcher: Watcher) -> None:
     field("Result", *_result(explained, secrets).expandtabs(4).splitlines())
     if finding:
         field("Next", finding.advice)
+    elif _is_left_undone(case):
+        field("Next", "`watchdogd report` says how to resend the job, if you still want it done.")
 
 
 def explain(typed: str) -> None:

@@ -114,7 +114,7 @@ def _cells(line: Line, now: float, is_wide: bool, live: bool) -> list[Text]:
         agent_cell(name, 28 if is_wide else 14),
         plain(short(run.run_id) if is_wide else short(run.run_id).removeprefix("run-"), "bold"),
         plain(span(round(now - run.started_at))),
-        plain("yes" if line.case.own_attachment else "no"),
+        plain("no" if not line.case.own_attachment else "was" if line.case.owner_gone else "yes"),
         _gauge(line, now),
         plain(line.next_words(now), "yellow" if line.next.hold else ""),
         plain(line.doing, "red" if line.has_problem else ""),

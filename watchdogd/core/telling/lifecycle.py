@@ -186,8 +186,10 @@ def _of_run(
         return Resolution.SUPERSEDED
     case = index.cases.get(run.run_id)
     if (case.run if case else run).active:
+        # A run also stops counting as quiet when its program exits, though it is no better.
+        is_as_quiet = finding.kind is Kind.QUIET_RUN and run.last_owner_activity == finding.since
         # Its last event is written a moment before its row.
-        return None if run.trace.end else Resolution.RECOVERED
+        return None if run.trace.end or is_as_quiet else Resolution.RECOVERED
     if (case and case.recent) or finding.cause is Cause.OWNER_BLOCKED or was.status in ACTIVE:
         return Resolution.ENDED
     return Resolution.AGED_OUT

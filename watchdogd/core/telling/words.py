@@ -21,7 +21,7 @@ FINDINGS = {
     Kind.LOOPING_RUN: "Looping",
     Kind.RETRY_LOOP: "Calls keep getting no answer",
     Kind.RUNAWAY_RUN: "Over its limit",
-    Kind.INTERRUPTED_RUN: "Cancelled, not yet resent",
+    Kind.INTERRUPTED_RUN: "Cancelled, not resent",
     Kind.ZOMBIE_RUN: "Went on after a cancel",
     Kind.QUIET_RUN: "Slow to answer",
     Kind.SLOW_HOOK: "Waiting for a hook",
@@ -117,21 +117,25 @@ def _is_of_other_work(told: Announcement) -> bool:
 
 
 def resolution_words(told: Announcement) -> str:
-    """Of a finding that is resolved. Such as "Recovered: the resent run is working"."""
+    """Of a finding that is resolved. Such as "Recovered: the resent run finished"."""
     assert told.resolution
     if told.finding.kind is Kind.OUTAGE and told.resolution is Resolution.RECOVERED:
         return "The service works again"
     if told.sequel is None or told.resolution in (Resolution.AGED_OUT, Resolution.UNWATCHED):
         return _RESOLUTIONS[told.resolution]
     if told.sequel in (Sequel.FINISHED, Sequel.GOES_ON):
-        how = "finished" if told.sequel is Sequel.FINISHED else "is working"
+        has_finished = told.sequel is Sequel.FINISHED
         if _is_of_other_work(told):
-            return f"The agent has moved on: a newer run {how}"
+            return f"The agent has moved on: a newer run {'finished' if has_finished else 'began'}"
+        if _was_resent(told) and not has_finished:
+            # It may have had no output yet, and may fail as the last one did.
+            return "Trying again: the resent run has begun"
+        how = "finished" if has_finished else "is working"
         if not told.finding.is_problem and not _was_resent(told):
             return f"No harm done: the run {how}"
         return f"Recovered: the {'resent run' if _was_resent(told) else 'run'} {how}"
     return {
         Sequel.UNFINISHED: "Ended, and the work is not finished",
-        Sequel.ANOTHER_PROBLEM: "Not recovered: the agent now has another problem",
+        Sequel.ANOTHER_PROBLEM: "Not recovered yet: the agent's latest run has a problem",
         Sequel.OUTAGE: "Not recovered: the service is down",
     }[told.sequel]

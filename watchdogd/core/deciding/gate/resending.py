@@ -152,6 +152,8 @@ def _tries_left(finding: Finding, situation: Situation) -> Iterator[Hold]:
         limit = attempts_allowed(error_class, limit)
     if (used := attempts_spent(case)) >= limit:
         reason = f"It has had {count(used, 'resend')}, and its limit is {limit}."
+        if (free := case.log.chain(case.run.run_id).index(case.run.run_id) - used) > 0:
+            reason += f" It has also had {free} that did not count."
         yield Hold(HoldCode.ATTEMPTS, reason)
 
 
@@ -170,10 +172,11 @@ def _no_other_owner(finding: Finding, facts: Facts) -> Iterator[Hold]:
         reason = f"The program could erase a resent turn ({case.evidence.why})."
         yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif not resend.beside_owner:
-        reason = (
-            f"Its program may be alive ({case.evidence.why}) and is best placed to send again. "
-            f"Set resend.beside_owner, or {attach_it(case)}."
-        )
+        reason = f"Its program may be alive ({case.evidence.why}) and is best placed to send again."
+        if request:
+            reason += " To resend anyway, add --beside-owner."
+        elif not case.own_attachment:
+            reason += f" Set resend.beside_owner, or {attach_it(case)}."
         yield Hold(HoldCode.OWNER_ALIVE, reason)
     elif request is None and case.now < (until := case.run.last_activity + resend.wait):
         reason = f"Its program has {span(resend.wait)} to send again by itself."
