@@ -14,7 +14,7 @@ from fixtures import sdks
 from fixtures.backend import PROBE
 from fixtures.lab import Lab, Program, until
 from watchdogd.core.deciding.backoff import backoff
-from watchdogd.core.facts.action_log import Action, ActionName
+from watchdogd.core.facts.action_log import Action
 from watchdogd.core.settings import Resend
 from watchdogd.ledger import Ledger
 
@@ -94,17 +94,19 @@ def _outage(lab: Lab, sdk: str) -> Iterator[Figure]:
 
 
 def _bad_jobs(lab: Lab, sdk: str, kind: str) -> Iterator[Figure]:
-    """What is left of a job's time after its tries and its probe."""
+    """What is left of a job's time after its tries and its last probe."""
     lab.backend.default_play = BAD_JOBS[kind]
     _watch(lab)
     program, left = _queue(lab, sdk, lab.backend.default_play, 3), []
     for job in (1, 2, 3):
         released_at = _served_at(program, job)
         until(lambda: not any(action.open for action in _actions(lab)))
-        probe = [action for action in _actions(lab) if action.name is ActionName.PROBE][job - 1]
-        own = [action for action in _actions(lab) if action.agent_id == probe.agent_id]
+        agents = list(dict.fromkeys(action.agent_id for action in _actions(lab)))
+        own = [action for action in _actions(lab) if action.agent_id == agents[job - 1]]
         seconds = released_at - _time(lab, own[0].run_id, "updated_at")
-        left.append(seconds - sum(_seconds_of(lab, action) for action in own))
+        # An earlier probe is sent during a backoff, so its time is not taken off again.
+        timed = [action for action in own if action.new_run_id or action is own[-1]]
+        left.append(seconds - sum(_seconds_of(lab, action) for action in timed))
     program.hears("waited")
     yield Figure(f"{sdk}: s beyond its tries and probe, with {kind} error", max(left), at_most=POLL)
 
