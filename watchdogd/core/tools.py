@@ -77,7 +77,7 @@ def is_instant(name: str) -> bool:
 
 def summary(name: str, args: Mapping[str, object]) -> str:
     """What a call is about, such as a shell's command."""
-    parts = [_as_text(args.get(key)) for key in STORED.get(name.lower(), _UNKNOWN).telling]
+    parts = map(_as_text, map(args.get, STORED.get(name.lower(), _UNKNOWN).telling))
     return well_formed(bounded(" ".join(filter(None, parts)), LONGEST_TEXT))
 
 

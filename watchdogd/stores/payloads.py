@@ -52,7 +52,8 @@ def table(text: object) -> dict[str, Any] | None:
 def string(value: object) -> str:
     if not isinstance(value, str):
         return ""
-    return well_formed(bounded(value, LONGEST_STRING))
+    is_plain = len(value) <= LONGEST_STRING and value.isascii()
+    return value if is_plain else well_formed(bounded(value, LONGEST_STRING))
 
 
 def event(seq: int, at: float, payload: object) -> Event:
@@ -63,10 +64,10 @@ def event(seq: int, at: float, payload: object) -> Event:
     if kind in ("assistant", "thinking"):
         return Event(seq, at, EventKind.TEXT)
     status = string(message.get("status"))
-    if kind == "status" and status.upper() in ENDED:
-        return Event(seq, at, EventKind.END, "", status.upper(), string(message.get("message")))
     if kind == "tool_call":
         return _call_event(seq, at, message, status.lower())
+    if kind == "status" and status.upper() in ENDED:
+        return Event(seq, at, EventKind.END, "", status.upper(), string(message.get("message")))
     return Event(seq, at, _PLAIN_KINDS.get(kind, EventKind.OTHER))
 
 
@@ -87,14 +88,18 @@ def _part(record: dict[str, Any], name: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def _seconds(milliseconds: object) -> float | None:
+    if isinstance(milliseconds, int | float) and milliseconds > 0:
+        return min(milliseconds, _LONGEST_TIMEOUT_MS) / 1000
+    return None
+
+
 def _call_event(seq: int, at: float, message: dict[str, Any], status: str) -> Event:
     call_id, name = string(message.get("call_id")), string(message.get("name")) or "unknown"
     if not call_id or not status:
         return Event(seq, at, EventKind.UNREADABLE)
     args = _part(message, "args")
-    ms = args.get("timeout") if name == "shell" else None
-    is_timed = isinstance(ms, (int, float)) and ms > 0
-    timeout = min(ms, _LONGEST_TIMEOUT_MS) / 1000 if ms and is_timed else None
+    timeout = _seconds(args.get("timeout")) if name == "shell" else None
     mcp_tool = string(args.get("toolName")) if name == "mcp" else ""
     summary = tools.summary(name, args)
     if status not in ("completed", "error"):
@@ -103,18 +108,13 @@ def _call_event(seq: int, at: float, message: dict[str, Any], status: str) -> Ev
     result = _part(message, "result")
     failed, value = "error" in (status, result.get("status")), _part(result, "value")
     went_wrong = failed or bool(value.get("exitCode") or value.get("isError"))
-    is_whole = result and not any(_part(message, "truncated").values())
+    is_cut = "truncated" in message and any(_part(message, "truncated").values())
     try:
-        found = gist(name, args, result, went_wrong=went_wrong) if is_whole else Gist()
+        found = gist(name, args, result, went_wrong=went_wrong) if result and not is_cut else Gist()
     except RecursionError:
         found = Gist()
-    return Event(
-        *(seq, at, EventKind.CALL_CLOSE, call_id, name, summary, timeout, mcp_tool),
-        failed=failed,
-        in_background=value.get("isBackground") is True,
-        gist=found,
-        went_wrong=went_wrong,
-    )
+    opening = (seq, at, EventKind.CALL_CLOSE, call_id, name, summary, timeout, mcp_tool)
+    return Event._make((*opening, failed, value.get("isBackground") is True, found, went_wrong))
 
 
 def agent_name(stored: object) -> str | None:

@@ -29,6 +29,7 @@ GONE = "It is gone; it may have been moved or deleted."
 # Coarse file times can hide a second write that closely follows the first.
 _SETTLES_IN = 2.0
 _REREAD_ACTIVE = 60.0
+_STATUSES = {status.value: status for status in Status}
 
 Mark = tuple[int, int, int] | None
 Signature = tuple[Mark, ...]
@@ -81,7 +82,7 @@ class Row(NamedTuple):
 
     @property
     def known_status(self) -> Status:
-        return Status.__members__.get(string(self.status).strip().upper(), Status.UNKNOWN)
+        return _STATUSES.get(string(self.status).strip().upper(), Status.UNKNOWN)
 
     @property
     def turn_number(self) -> int:

@@ -31,10 +31,8 @@ from watchdogd.sweep.read import Snapshot
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sightings import Sightings
 
-_SUPPOSED = (
-    Evidence(Owner.GONE, ""),
-    Evidence(Owner.ALIVE, "", abandoned_bridge=Process(0, 0, 0.0)),
-)
+_GONE, _ALIVE = Evidence(Owner.GONE, ""), Evidence(Owner.ALIVE, "")
+_LEFT_A_BRIDGE = _ALIVE._replace(abandoned_bridge=Process(0, 0, 0.0))
 
 
 def _without_shells(case: Case) -> Case:
@@ -90,9 +88,12 @@ class Observer:
         if scope.shows_waits and (_has_lost_its_program(case) or self._may_have_unseen_hook(case)):
             return True
         case = _without_shells(case)
-        if case.run.active and case.driver.works_from_inside:
-            return rules.judge(case.with_owner(Evidence(Owner.ALIVE, ""))) is not None
-        return any(rules.judge(case.with_owner(supposed)) for supposed in _SUPPOSED)
+        if not case.run.active:
+            return any(rules.judge(case.with_owner(each)) for each in (_GONE, _LEFT_A_BRIDGE))
+        # For an active run, the end of its owner can add no finding but that it is stuck.
+        if not case.driver.works_from_inside and stuck(case.with_owner(_GONE)):
+            return True
+        return rules.judge(case.with_owner(_ALIVE)) is not None
 
     def _with_owner(self, case: Case, seen: Evidence, snapshot: Snapshot, scope: Scope) -> Case:
         if self._sightings.would_help(case):

@@ -75,7 +75,8 @@ class Sweep(NamedTuple):
             if case.run.active:
                 budgets, budget = case.settings.budgets, case.budget
                 waits = (budgets.orphaned, budgets.idle, budgets.early, budget and budget.seconds)
-                moments += [case.silent_since + seconds for seconds in waits if seconds]
+                silent_since = case.silent_since
+                moments += [silent_since + seconds for seconds in waits if seconds]
         return min((at for at in moments if at >= self.judgement.now), default=None)
 
 

@@ -117,13 +117,8 @@ class Trace(NamedTuple):
         repeats, last_call_seq, last_call_at = self.repeats, self.last_call_seq, self.last_call_at
         event = None
         for event in events:
-            if event.kind in OUTPUT:
-                output_at, turn_ended = event.at, False
-                if event.kind is not EventKind.TEXT:
-                    last_call_seq, last_call_at = event.seq, event.at
-            if event.kind is EventKind.TEXT:
-                moved_on = event.seq
-            elif event.kind is EventKind.CALL_OPEN:
+            kind = event.kind
+            if kind is EventKind.CALL_OPEN:
                 if event.call_id not in calls:
                     # Calls of one step open together, so one that follows a result is a new step.
                     moved_on = max(moved_on, close_seq)
@@ -131,8 +126,8 @@ class Trace(NamedTuple):
                 calls[event.call_id] = opened(event, calls.get(event.call_id))
                 if len(calls) > MAX_OPEN_CALLS:
                     del calls[next(iter(calls))]
-            elif event.kind is EventKind.CALL_CLOSE:
-                close_seq = event.seq
+                last_call_seq, last_call_at = event.seq, event.at
+            elif kind is EventKind.CALL_CLOSE:
                 call = opened(event, calls.pop(event.call_id, None))
                 step = Step(call.name, call.summary, call.since, event.at, event.went_wrong)
                 repeats = repeats.after(event.gist, step)
@@ -141,12 +136,17 @@ class Trace(NamedTuple):
                         shells.append(call)
                     else:
                         task = call
-            elif event.kind is EventKind.TURN_END:
+                close_seq, last_call_seq, last_call_at = event.seq, event.seq, event.at
+            elif kind is EventKind.TEXT:
+                moved_on = event.seq
+            elif kind is EventKind.TURN_END:
                 turn_ended = True
-            elif event.kind is EventKind.END:
+            elif kind is EventKind.END:
                 end = event
-            elif event.kind is EventKind.SUMMARY:
+            elif kind is EventKind.SUMMARY:
                 has_summary = True
+            if kind in OUTPUT:
+                output_at, turn_ended = event.at, False
         if event is None:
             return self
         return Trace(
@@ -188,12 +188,7 @@ def opened(event: Event, known: Call | None) -> Call:
             event.mcp_tool,
         )
     summary, timeout = event.text or known.summary, event.timeout or known.timeout
-    return Call(
-        known.call_id,
-        known.name,
-        known.since,
-        known.seq,
-        summary,
-        timeout,
-        event.mcp_tool or known.mcp_tool,
-    )
+    mcp_tool = event.mcp_tool or known.mcp_tool
+    if (summary, timeout, mcp_tool) == (known.summary, known.timeout, known.mcp_tool):
+        return known
+    return known._replace(summary=summary, timeout=timeout, mcp_tool=mcp_tool)

@@ -60,9 +60,9 @@ def run_budget(
     run: Run, owner: Owner, shells: Shells, budgets: Budgets, own_work: Sequence[InFlight]
 ) -> Budget | None:
     """None for a run that may be silent for ever: it has ended, or waits for its first prompt."""
-    orphaned = Budget(budgets.orphaned, "orphaned", "the process that drove it is gone")
     if not run.active:
         return None
+    orphaned = Budget(budgets.orphaned, "orphaned", "the process that drove it is gone")
     if run.status is Status.QUEUED:
         return orphaned if owner is Owner.GONE else None
     if run.trace.last_output_at is None and not run.trace.last_is_unreadable:

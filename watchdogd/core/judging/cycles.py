@@ -50,10 +50,11 @@ class Cycle(NamedTuple):
 
 def overdue_cycle(case: Case) -> Cycle | None:
     """The surest that is past its budget. Every sweep asks, so the cheap test comes first."""
-    run, shortest_budget = case.run, case.settings.budgets.loop
-    old = (each for each in long_enough(run.trace) if each.repetition.seconds >= shortest_budget)
-    overdue = (each for each in old if each.seconds_left(case) <= 0)
-    return next((each for each in overdue if not _has_begun_something_new(run, each)), None)
+    for each in long_enough(case.run.trace):
+        is_old = each.repetition.seconds >= case.settings.budgets.loop
+        if is_old and each.seconds_left(case) <= 0 and not _has_begun_something_new(case.run, each):
+            return each
+    return None
 
 
 def cycle_of(case: Case) -> Cycle | None:

@@ -158,13 +158,17 @@ class Case(NamedTuple):
 
     def lost_since(self, moment: float) -> float:
         """A stop counts once it is over, so that a program that is left stopped is still found."""
-        over = (gap for gap in self.gaps if gap.ended_at is not None)
-        return seconds_lost(over, moment, self.now) if self.gaps else 0.0
+        if not self.gaps:
+            return 0.0
+        return seconds_lost(
+            (gap for gap in self.gaps if gap.ended_at is not None), moment, self.now
+        )
 
     @property
     def silent_since(self) -> float:
         """Its last activity, moved on by the time in which it could do nothing."""
-        return self.run.last_activity + self.lost_since(self.run.last_activity)
+        last_activity = self.run.last_activity
+        return last_activity + self.lost_since(last_activity)
 
     @property
     def silence(self) -> float:
@@ -173,6 +177,8 @@ class Case(NamedTuple):
     @property
     def own_work(self) -> list[InFlight]:
         """The hooks and the callbacks of its program that are at work for this run."""
+        if not self.driver.in_flight and not self.seen_hook:
+            return []
         resend = self.log.resend_behind(self.run.run_id)
         return [
             work
