@@ -7,6 +7,7 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -166,8 +167,8 @@ class Reading:
             changed_after = checked_at
         return Run(
             run_id=row.run_id,
-            agent_id=string(row.agent_id),
-            workspace=string(row.workspace),
+            agent_id=_shared(string(row.agent_id)),
+            workspace=_shared(string(row.workspace)),
             status=status,
             started_at=min(moment(row.started_at) or updated_at, updated_at),
             updated_at=updated_at,
@@ -176,8 +177,8 @@ class Reading:
             is_latest=row.is_latest,
             agent_has_checkpoint=row.agent_has_checkpoint,
             saved_own_checkpoint=row.saved_own_checkpoint,
-            model=string(row.model) or None,
-            model_params=string(row.model_params) or None,
+            model=_shared(string(row.model)) or None,
+            model_params=_shared(string(row.model_params)) or None,
             error=string(row.error) or None,
             result=string(row.result) or None,
             previous_turn_at=moment(row.previous_turn_at),
@@ -190,6 +191,12 @@ class Reading:
             stamp=stamp,
             changed_after=changed_after,
         )
+
+
+@lru_cache(maxsize=64)
+def _shared(text: str) -> str:
+    """The copy that earlier runs already have. `sys.intern` never frees one under Python 3.12."""
+    return text
 
 
 def _reading(marks: Signature, now: float, interest: Interest) -> Reading:

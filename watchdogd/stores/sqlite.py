@@ -47,7 +47,9 @@ class SqliteSource(Source):
 
     def _resolve(self) -> None:
         """SQLite keeps the side files beside the real file, and a link to that may be changed."""
-        self.real = os.path.realpath(self.path)
+        real = os.path.realpath(self.path)
+        # Usually they are equal, and one copy will do.
+        self.real = self.path if real == self.path else real
         self.files = (self.path, f"{self.real}-wal")
 
     def _read(self, reading: Reading) -> list[tuple[Row, Trace]]:
