@@ -118,9 +118,14 @@ def test_all_that_wait_share_one_probe_at_a_time(lab):
 
 
 @pytest.mark.full
-def test_the_waits_between_probes_double_from_15_seconds(lab):
-    lab.backend.outage = FAILS
-    watching = keyless_daemon(lab, idle="10m")
+@pytest.mark.parametrize(
+    ("outage", "waits"),
+    [(FAILS, ["15s.", "30s.", "1m."]), ("protocol-error", ["15s.", "15s.", "30s."])],
+    ids=["after the last try", "in place of a slow try"],
+)
+def test_the_waits_between_probes_double_from_15_seconds(lab, outage, waits):
+    lab.backend.outage = outage
+    watching = keyless_daemon(lab, "--set", "budgets.first_output=9m", idle="10m")
     program = lab.program("finish")
 
     def next_wait(probes):
@@ -128,7 +133,7 @@ def test_the_waits_between_probes_double_from_15_seconds(lab):
         coming = says(lab, "explain", ledger(lab)[-1].run_id, "--json").json["finding"]["actions"]
         return coming[0]["reason"].rpartition("waits ")[2]
 
-    assert [next_wait(1), next_wait(2), next_wait(3)] == ["15s.", "30s.", "1m."]
+    assert [next_wait(1), next_wait(2), next_wait(3)] == waits
     assert program.alive
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from watchdogd.core.deciding.gate.inputs import Situation
 from watchdogd.core.deciding.holds import Hold, HoldCode
-from watchdogd.core.deciding.outages import wait_after
+from watchdogd.core.deciding.outages import has_try_left, wait_after
 from watchdogd.core.judging.findings import Case
 from watchdogd.core.judging.probes import probing
 from watchdogd.core.text import count, span
@@ -35,7 +35,9 @@ def holds(case: Case, situation: Situation) -> Iterator[Hold]:
     if known.is_down:
         # A run that has just failed may be at fault itself, and soon gets a probe of its own.
         failed = known.failed_in_a_row
-        wait = wait_after(len(failed) if known.is_answered else 1, case)
+        # The first probe may have been sent in place of a try, and then lengthens no wait.
+        steps = len(failed) - has_try_left(case) if known.is_answered else 1
+        wait = wait_after(max(steps, 1), case)
         if case.now < (until := (failed[0].closed_at or case.now) + wait):
             reason = f"{count(len(failed), 'test prompt')} failed too; the next waits {span(wait)}."
             yield Hold(HoldCode.OUTAGE, reason, until)
