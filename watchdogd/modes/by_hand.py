@@ -13,7 +13,6 @@ from watchdogd.core.errors import ConfigError, UsageError
 from watchdogd.core.facts.action_log import ActionName, Outcome
 from watchdogd.core.facts.owners import Sighting
 from watchdogd.core.judging.findings import Case, Finding, Kind
-from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.settings import Budgets
 from watchdogd.core.text import short
 from watchdogd.modes.scan import Scan, Scanner
@@ -120,9 +119,7 @@ def _require_reason(case: Case, finding: Finding | None, request: Request) -> No
             "To resend it anyway, add --even-if-healthy."
         )
     if not request.even_if_healthy and not (finding and finding.calls_for_action):
-        is_left_undone = request.step is ActionName.RESEND and is_undone(
-            case.run, case.log, case.own_attachment
-        )
+        is_left_undone = request.step is ActionName.RESEND and case.is_undone
         flag = "--if-unfinished" if is_left_undone else "--even-if-healthy"
         raise UsageError(
             f"{name} is {status} and has no finding that calls for an action; see "

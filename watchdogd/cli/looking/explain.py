@@ -11,7 +11,6 @@ from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.judging.awaited import Awaited, awaited
 from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case
-from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.telling.alerts.needs import why_cancelled
 from watchdogd.core.telling.report_json import (
     VERSION,
@@ -125,7 +124,7 @@ def _json(explained: Explanation, watcher: Watcher) -> Json:
 
 
 def _is_left_undone(case: Case) -> bool:
-    return case.run.is_latest and is_undone(case.run, case.log, case.own_attachment)
+    return case.run.is_latest and case.is_undone
 
 
 def _without_finding(case: Case, silent_seconds: float) -> tuple[str, str]:

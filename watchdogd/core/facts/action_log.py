@@ -152,7 +152,7 @@ class ActionLog:
         return self._resends.get(run_id)
 
     def attempts_used(self, run_id: str) -> int:
-        """How many resends led to this run. One that our own shutdown cut short is not counted."""
+        """How many attempts led to this run. One that our own shutdown cut short is not counted."""
         resend = self.resend_behind(run_id)
         return resend.attempts_used - (resend.stopped_by == "shutdown") if resend else 0
 
@@ -204,6 +204,10 @@ class ActionLog:
         while (resend := self.done(runs[-1], ActionName.RESEND)) and resend.new_run_id not in runs:
             runs.append(resend.new_run_id or "")
         return runs
+
+    def resends_before(self, run_id: str) -> int:
+        """How many led to this run, whether or not they used an attempt."""
+        return self.chain(run_id).index(run_id)
 
     def since_checkpoint(self, run_id: str, checkpoint_at: float | None) -> list[str]:
         """This run and those before it, back to the one that saved the chain's last checkpoint."""

@@ -13,6 +13,7 @@ from watchdogd.core.facts.shells import Shells, unseen
 from watchdogd.core.judging.budgets import Budget, run_budget
 from watchdogd.core.judging.drivers import Driver, OwnProgram, ResumingProgram
 from watchdogd.core.judging.error_classes import ErrorClass, classify
+from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.settings import PolicyKey, Resend, RunSettings
 
 
@@ -124,6 +125,10 @@ class Case(NamedTuple):
         record, run = self.own_attachment, self.run
         has_stopped = run.is_latest and run.status in (Status.ERROR, Status.CANCELLED)
         return has_stopped and record is not None and record.state is not State.PASSED_ON
+
+    @property
+    def is_undone(self) -> bool:
+        return is_undone(self.run, self.log, self.own_attachment)
 
     @property
     def checkpoint_at(self) -> float | None:

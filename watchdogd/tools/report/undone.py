@@ -102,7 +102,7 @@ def _is_at_work(case: Case, finding: Finding | None) -> bool:
 def _is_undone(case: Case) -> bool:
     """Of a run that is not at work."""
     if not case.run.active:
-        return is_undone(case.run, case.log, case.own_attachment)
+        return case.is_undone
     is_wanted = case.given_up is not GivenUp.CANCELLED
     return is_wanted and case.run.trace.seq is not None and not case.run.work_is_done
 

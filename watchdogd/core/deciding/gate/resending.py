@@ -152,7 +152,7 @@ def _tries_left(finding: Finding, situation: Situation) -> Iterator[Hold]:
         limit = attempts_allowed(error_class, limit)
     if (used := attempts_spent(case)) >= limit:
         reason = f"It has had {count(used, 'resend')}, and its limit is {limit}."
-        if (free := case.log.chain(case.run.run_id).index(case.run.run_id) - used) > 0:
+        if (free := case.log.resends_before(case.run.run_id) - used) > 0:
             reason += f" It has also had {free} that did not count."
         yield Hold(HoldCode.ATTEMPTS, reason)
 

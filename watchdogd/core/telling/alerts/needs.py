@@ -11,7 +11,6 @@ from watchdogd.core.facts.model import STOPPED
 from watchdogd.core.judging import rules
 from watchdogd.core.judging.findings import Case, Cause, Finding, Kind, Level
 from watchdogd.core.judging.judgement import Judgement
-from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.telling.lifecycle import Moment
 from watchdogd.core.telling.reports import ActionReport
 
@@ -217,4 +216,4 @@ def _is_dropped(case: Case) -> bool:
         cancel = log.done(run.run_id, ActionName.CANCEL)
         if cancel is None or cancel.policy_key == "orphaned":
             return False
-    return is_undone(run, log, case.own_attachment)
+    return case.is_undone

@@ -32,7 +32,7 @@ def for_need(
     if finding.kind is Kind.INTERRUPTED_RUN and not need.has_obstacle:
         summary = "Cancelled, and not finished"
         report = report._replace(reason=why_cancelled(finding.case))
-    resends = moment.log.chain(run_id).index(run_id)
+    resends = moment.log.resends_before(run_id)
     is_unsaid = resends and need.hold is not HoldCode.ATTEMPTS
     tries = f"watchdogd has resent this job {count(resends, 'time')}." if is_unsaid else ""
     why = f"{tries} {why_nothing_more(need)}".strip()
