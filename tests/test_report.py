@@ -295,6 +295,8 @@ def test_a_row_says_what_became_of_a_job_whatever_its_status_says(lab, store):
         ("work_done", "its process died", False),
         ("running", None, True),
     ]
+    shown = " ".join(says(lab, "report", "--jobs").out.split())
+    assert "1 done but not delivered, 1 still running, 1 crashed" in shown and "stuck" not in shown
 
 
 def test_a_name_stays_text_in_its_own_cell_of_the_table(lab, store):

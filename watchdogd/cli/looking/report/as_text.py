@@ -168,7 +168,7 @@ def _outcome(job: Job) -> str:
 def _unfinished(jobs: Sequence[Job], out: Writer) -> None:
     unfinished = [job for job in jobs if job.outcome is not JobOutcome.FINISHED]
     for job in unfinished[:_JOBS_LISTED]:
-        lead = f"{wording.OUTCOMES[job.outcome].capitalize()}:"
+        lead = f"{wording.outcome(job).capitalize()}:"
         out.detail(lead, *_who(job.agent, job.run_ids[-1]))
     if (more := len(unfinished) - _JOBS_LISTED) > 0:
         out.detail(f"And {more:,} more, which `watchdogd report --jobs` lists.")

@@ -47,7 +47,7 @@ def _rows(report: Report) -> Iterator[dict[str, Cell]]:
         yield {
             "Name": [Quoted(name or agent_id[:_SHORT_AGENT_ID])]
             + (number if jobs_by_agent[agent_id] > 1 else []),
-            "Outcome": [wording.OUTCOMES[job.outcome]],
+            "Outcome": [wording.outcome(job)],
             "Tries": [str(len(job.run_ids))],
             "Time": ["unknown" if seconds is None else span(seconds)],
             "Tokens": [wording.tokens([job])],

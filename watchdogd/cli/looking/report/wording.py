@@ -6,9 +6,9 @@ from datetime import datetime
 
 from watchdogd.tools.report.gather import Report
 from watchdogd.tools.report.jobs import Job, tokens_of
-from watchdogd.tools.report.outcomes import JobOutcome
+from watchdogd.tools.report.outcomes import DIED, JobOutcome
 
-OUTCOMES = {
+_OUTCOMES = {
     JobOutcome.FINISHED: "finished",
     JobOutcome.WORK_DONE: "done but not delivered",
     JobOutcome.RUNNING: "still running",
@@ -18,6 +18,7 @@ OUTCOMES = {
     JobOutcome.CANCELLED: "cancelled",
     JobOutcome.UNKNOWN: "unknown",
 }
+_CRASHED = "crashed"
 
 
 def local(moment: float, *, seconds: bool = False) -> str:
@@ -28,11 +29,16 @@ def period(report: Report) -> str:
     return f"from {local(report.since)} to {local(report.until)}"
 
 
+def outcome(job: Job) -> str:
+    has_crashed = job.outcome is JobOutcome.STUCK and job.why == DIED
+    return _CRASHED if has_crashed else _OUTCOMES[job.outcome]
+
+
 def outcomes(jobs: Iterable[Job]) -> str:
     """Such as "198 finished, 2 failed"."""
-    counts = Counter(job.outcome for job in jobs)
-    listed = (f"{counts[each]:,} {words}" for each, words in OUTCOMES.items() if counts[each])
-    return ", ".join(listed) or "none"
+    counts = Counter(map(outcome, jobs))
+    order = (*_OUTCOMES.values(), _CRASHED)
+    return ", ".join(f"{counts[words]:,} {words}" for words in order if counts[words]) or "none"
 
 
 def tokens(jobs: Iterable[Job]) -> str:
