@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fixtures.lab import API_KEY
-from tests.support import RESEND, daemon, says, sweeps
+from tests.support import RESEND, ago, daemon, says, sweeps
 
 
 def checks(lab, *arguments, **env):
@@ -34,6 +34,17 @@ def test_it_says_whether_a_daemon_runs_and_goes_by_that_ones_key_and_hook(lab):
     assert found["daemon"][0] == "ok" and "running daemon's" in found["config"][1]
     assert found["resend"][0] == "warn" and "daemon has no API key" in found["resend"][1]
     assert found["notify"][0] == "fail" and "/nowhere/hook" in found["notify"][1]
+
+
+def test_it_tells_of_an_outage_without_failing(lab, store):
+    assert "outage" not in checks(lab)
+    for name in ("run-1", "run-2", "run-3"):
+        store.start(name, ago(30))
+        store.end(name, ago(10), "ERROR", "Protocol error")
+
+    status, detail = checks(lab)["outage"]
+
+    assert status == "warn" and "The last 3 runs failed" in detail
 
 
 @pytest.mark.parametrize("works", [True, False])

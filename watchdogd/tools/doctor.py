@@ -60,9 +60,10 @@ def run_checks(flags: config.Flags, probe_model: str | None, notify: bool) -> It
     yield from _stores(settings, fleet)
     sources = [source for source in fleet.sources.values() if not source.store.error]
     yield from _permissions(settings, sources)
-    yield from _attached(
-        settings, Lookout(flags, lambda _: None).look(used._replace(settings=settings))
-    )
+    board = Lookout(flags, lambda _: None).look(used._replace(settings=settings))
+    yield from _attached(settings, board)
+    if outage := board.outage:
+        yield Check("outage", "warn", f"The service is down. {outage.reason}", outage.advice)
     yield _owners(sources)
     yield _ledger(settings)
     yield _sdk()

@@ -21,7 +21,10 @@ from watchdogd.tools.in_force import InForce
 def daemon(used: InForce) -> Check:
     if used.daemon is None:
         detail = f"No daemon is running with its state in {used.settings.state_dir}."
-        cure = "Unless you use `run` or a timer, start one with `watchdogd setup`."
+        cure = (
+            "Unless you use `run` or a timer, start one: `watchdogd setup` installs it under "
+            "systemd or launchd, and plain `watchdogd` runs it anywhere."
+        )
         return Check("daemon", "warn", detail, cure)
     status = "ok" if used.daemon.beat.fresh else "fail"
     return Check("daemon", status, f"It is {used.daemon.describe()}.")
