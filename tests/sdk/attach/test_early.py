@@ -62,6 +62,8 @@ def test_a_silent_run_is_not_said_to_be_working_when_its_program_dies(lab):
     program = lab.hung()
     watching = early_daemon(lab, "policy.max_actions=0", "budgets.orphaned=9m", idle="10m")
     hears(watching, "found", "quiet_run")
+    budget = says(lab, "explain", program.run_id, "--json").json["budget"]
+    assert budget["reason"].endswith("once before that, after 3s, by budgets.early.")
 
     program.crash()
 

@@ -11,6 +11,7 @@ from watchdogd.cli.output.page import Page, homely, plain
 from watchdogd.core.judging.awaited import Awaited, awaited
 from watchdogd.core.judging.cycles import cycle_of
 from watchdogd.core.judging.findings import Case
+from watchdogd.core.judging.rules.quiet import early_resend_at
 from watchdogd.core.telling.alerts.needs import why_cancelled
 from watchdogd.core.telling.report_json import (
     VERSION,
@@ -35,7 +36,10 @@ def _budget(case: Case, secrets: Sequence[str]) -> str:
             if case.run.active
             else "None: the run has ended."
         )
-    return f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.explained(secrets)}."
+    text = f"{span(budget.seconds)}, from budgets.{budget.key}: {budget.explained(secrets)}."
+    if (early := case.settings.budgets.early) and early_resend_at(case):
+        text += f" It may be resent once before that, after {span(early)}, by budgets.early."
+    return text
 
 
 def _waiting(case: Case) -> list[str]:
