@@ -78,8 +78,9 @@ def test_a_reporting_scan_reads_a_ledger_without_changing_it(lab, store):
     assert scan(lab, "--record").status == 1
     before = snapshot(lab.root)
     assert lab.state / "ledger.db" in before
-    assert scan(lab).status == 1
-    assert snapshot(lab.root) == before
+    done = scan(lab, PYTHONPROFILEIMPORTTIME="1")
+    assert done.status == 1 and snapshot(lab.root) == before
+    assert "watchdogd.ledger" in done.err and "sqlite_utils" not in done.err
 
 
 def test_notices_do_not_count_in_the_exit_status(lab, store):

@@ -29,7 +29,7 @@ class Actions:
     def __init__(self, file: LedgerFile) -> None:
         self._file = file
 
-    def _where(self, where: str | None, *values: object) -> list[Action]:
+    def _where(self, where: str, *values: object) -> list[Action]:
         with self._file.failures():
             return _in_order(map(_action, self._file.rows("actions", where, values)))
 
@@ -38,7 +38,7 @@ class Actions:
         return int(last[0]["id"]) if last else 0
 
     def all(self) -> list[Action]:
-        return self._where(None)
+        return self._where("true")
 
     def count(self) -> int:
         return sum(row["n"] for row in self._file.rows("actions", select="count(*) AS n"))

@@ -23,14 +23,29 @@ ANY_OF = "(SELECT value FROM json_each(?))"
 Row = dict[str, Any]
 
 
+def _has_table(connection: sqlite3.Connection, name: str) -> bool:
+    query = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
+    return bool(connection.execute(query, [name]).fetchall())
+
+
+def _migrations_applied(connection: sqlite3.Connection) -> int:
+    if not _has_table(connection, "_sqlite_migrations"):
+        return 0
+    return len(connection.execute("SELECT 1 FROM _sqlite_migrations").fetchall())
+
+
 class LedgerFile:
-    """Opened for reading, it creates nothing, and a ledger that is not there is an empty one."""
+    """Opened for reading, it creates nothing, and a ledger that is not there is an empty one.
+
+    Only a writer loads sqlite-utils, which would add a quarter to the time of a scan.
+    """
 
     def __init__(self, state_dir: str, *, writable: bool) -> None:
         self.state_dir = state_dir
         self.path = os.path.join(state_dir, FILE)
         self.writable = writable
-        self._db: Database | None = None
+        self._connection: sqlite3.Connection | None = None
+        self._writer: Database | None = None
         self._inode = 0
         self._depth, self._has_failed = 0, False
 
@@ -43,41 +58,56 @@ class LedgerFile:
             self.writable = writable
 
     def close(self) -> None:
-        if self._db:
-            self._db.close()
-        self._db = None
+        if self._connection:
+            self._connection.close()
+        self._connection = self._writer = None
 
     def rows(
-        self, table: str, where: str | None = None, values: Sequence[object] = (), **how: Any
+        self,
+        table: str,
+        where: str = "true",
+        values: Sequence[object] = (),
+        *,
+        select: str = "*",
+        order_by: str | None = None,
+        limit: int = -1,
     ) -> list[Row]:
         """A ledger that is only read is not migrated, and a table that it lacks has no rows."""
+        order = f"ORDER BY {order_by}" if order_by else ""
+        query = f"SELECT {select} FROM {table} WHERE {where} {order} LIMIT {limit}"
         with self.failures():
-            db = self._open()
-            return list(db.table(table).rows_where(where, values, **how)) if db else []
+            connection = self._open()
+            if connection is None or not _has_table(connection, table):
+                return []
+            cursor = connection.execute(query, values)
+            columns = [column[0] for column in cursor.description]
+            return [dict(zip(columns, row, strict=True)) for row in cursor]
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Everything read within it is of one moment."""
         with self.failures():
-            if db := self._open():
-                with db.atomic():
-                    yield
-            else:
+            connection = self._open()
+            if connection is None or connection.in_transaction:
+                yield
+                return
+            with connection:
+                connection.execute("BEGIN")
                 yield
 
     @contextmanager
     def writing(self) -> Iterator["Database"]:
         """One transaction, which those within it join."""
         with self.failures():
-            db = self._open()
-            if db is None or not self.writable:
+            connection, db = self._open(), self._writer
+            if connection is None or db is None:
                 raise LedgerError(f"The ledger {self.path} is open for reading only.")
-            if db.conn.in_transaction:
+            if connection.in_transaction:
                 yield db
                 return
-            with db.conn:
+            with connection:
                 # The lock is taken first, so that what is read stays true until the write.
-                db.execute("BEGIN IMMEDIATE")
+                connection.execute("BEGIN IMMEDIATE")
                 yield db
 
     @contextmanager
@@ -103,9 +133,10 @@ class LedgerFile:
         except FileNotFoundError:
             return 0
 
-    def _open(self) -> "Database | None":
-        if self._db and (self._db.conn.in_transaction or self._inode_now() == self._inode):
-            return self._db
+    def _open(self) -> sqlite3.Connection | None:
+        connection = self._connection
+        if connection and (connection.in_transaction or self._inode_now() == self._inode):
+            return connection
         try:
             return self._open_afresh()
         except (sqlite3.Error, OSError):
@@ -114,7 +145,7 @@ class LedgerFile:
             # It was moved away just then, as we advise for one that is damaged.
             return self._open_afresh()
 
-    def _open_afresh(self) -> "Database | None":
+    def _open_afresh(self) -> sqlite3.Connection | None:
         self.close()
         self._inode = self._inode_now()
         if not self._inode and not self.writable:
@@ -126,19 +157,20 @@ class LedgerFile:
         if not os.path.isfile(self.path):
             raise LedgerError(f"The ledger {self.path} is not a regular file. Move it away.")
 
-        from sqlite_utils import Database
-
         # Not WAL, whose side files a reader would have to create.
         uri = f"file://{quote(os.fsencode(self.path))}?mode={'rw' if self.writable else 'ro'}"
-        self._db = db = Database(sqlite3.connect(uri, uri=True, timeout=5), execute_plugins=False)
-        applied = db.table("_sqlite_migrations")
-        formats = applied.count if applied.exists() else 0
+        self._connection = connection = sqlite3.connect(uri, uri=True, timeout=5)
+        formats = _migrations_applied(connection)
         if formats > FORMATS:
             self.close()
             raise LedgerError(f"A newer watchdogd wrote the ledger {self.path}; upgrade this one.")
-        if self.writable and formats < FORMATS:
-            self._migrate(db)
-        return db
+        if self.writable:
+            from sqlite_utils import Database
+
+            self._writer = Database(connection, execute_plugins=False)
+            if formats < FORMATS:
+                self._migrate(self._writer)
+        return connection
 
     def _migrate(self, db: "Database") -> None:
         from watchdogd.ledger.migrations import migrations
