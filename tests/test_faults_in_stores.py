@@ -1,5 +1,6 @@
 """Broken stores: no traceback, no false "healthy", no wrong action, and no other store hidden."""
 
+import itertools
 import os
 import shutil
 import sqlite3
@@ -9,6 +10,7 @@ import pytest
 
 from fixtures.builder import StoreBuilder, call, text
 from tests.support import HOUR, ago, daemon, events, hears, holder, scan, soon, stop, sweeps
+from watchdogd.modes.scan import Scanner
 
 
 @pytest.fixture
@@ -141,6 +143,52 @@ def test_a_store_that_breaks_while_watched_is_told_once_and_resolves_nothing(lab
     stop(watching)
 
     assert [event["event"] for event in watching.said] == ["found", "found", "store_error"]
+
+
+def store_errors(watching):
+    return [event["store"] for event in watching.events if event["event"] == "store_error"]
+
+
+def test_a_store_that_is_slow_to_be_created_is_no_error_however_often_we_look(other, watch):
+    whole, watching, began = other.path.read_bytes(), watch(), soon()
+    other.path.write_bytes(b"")
+    for later in (0, 0.1, 0.2, 2):
+        watching.at(began + later)
+    other.path.write_bytes(whole)
+
+    assert len(watching.at(began + 2.1)) == 2
+    assert store_errors(watching) == watching.warnings == []
+
+
+def test_a_store_that_stays_half_created_is_told_once_at_the_next_poll(other, watch):
+    other.path.write_bytes(b"")
+    watching, began = watch(), soon()
+    for later in (0, 5):
+        watching.at(began + later)
+    assert store_errors(watching) == [str(other.path)]
+    watching.at(began + 10)
+    assert store_errors(watching) == [str(other.path)]
+
+
+def test_a_scan_waits_for_a_store_that_is_being_created(other, watch):
+    whole, watching, asked = other.path.read_bytes(), watch(), itertools.count()
+    other.path.write_bytes(b"")
+
+    def is_stopping():
+        """A scan asks this each time that it has to wait."""
+        if next(asked) == 2:
+            other.path.write_bytes(whole)
+        return False
+
+    done = Scanner(watching.sweeper, watching.scope, is_stopping).scan()
+
+    assert [store.error for store in done.stores] == [None, None] and len(done.findings) == 2
+
+
+def test_a_recorded_scan_tells_of_a_store_that_stays_half_created(lab, other, webhook):
+    other.path.write_bytes(b"")
+    scan(lab, "--record", "--set", "notify.only_when_needed=true", *webhook.flags)
+    assert "Action needed: A store cannot be read" in webhook.titles()
 
 
 def test_a_renamed_store_keeps_its_findings_and_a_deleted_one_ends_them(other, watch):

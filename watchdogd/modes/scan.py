@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from watchdogd.core.deciding.holds import Hold, HoldCode, Lifts
 from watchdogd.core.facts.action_log import Action, Outcome, Via
-from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.model import ERROR_PASSES_WITHIN, Status
 from watchdogd.core.judging.findings import Kind
 from watchdogd.core.judging.undone import is_undone
 from watchdogd.core.telling.reports import FindingReport, RunReport, report_action, report_run
 from watchdogd.ledger.trouble import LedgerTrouble
+from watchdogd.stores.source import Source
 from watchdogd.sweep.scope import Scope
 from watchdogd.sweep.sweeper import Sweep, Sweeper
 
 WAITS_AT_MOST = 30.0
 """For a backoff, or for another watchdogd's action, before leaving it to the next scan."""
-_CREATION_TAKES = 0.3
 _NO_STORE = (
     "No store was found here. Name an index.db, a JSONL store or a folder above one; "
     "the SDK makes its store when an agent is first created."
@@ -63,8 +63,8 @@ class Scanner:
     def scan(self) -> Scan:
         actor = self._sweeper.actor
         first = self._sweep()
-        if any(store.error_may_pass for store in first.judgement.stores):
-            time.sleep(_CREATION_TAKES)
+        if doubted := [store.path for store in first.judgement.stores if store.error_may_pass]:
+            self._wait_for_errors_to_pass([first.snapshot.fleet.sources[path] for path in doubted])
             first = self._sweep()
         began_with = frozenset(finding.case.run.run_id for finding in first.judgement.findings)
         self._scope = self._scope._replace(scan_began_with=began_with)
@@ -88,6 +88,12 @@ class Scanner:
         for report in sweep.reports:
             self._found.setdefault(_subject(report), report)
         return sweep
+
+    def _wait_for_errors_to_pass(self, sources: list[Source]) -> None:
+        give_up_at = time.monotonic() + ERROR_PASSES_WITHIN
+        while sources and time.monotonic() < give_up_at and not self._stopping():
+            time.sleep(0.1)
+            sources = [each for each in sources if each.read_again(time.time()).error_may_pass]
 
     def _is_worth_waiting(self, sweep: Sweep) -> bool:
         if any(map(self._is_awaited, sweep.situation.log.open)):

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from watchdogd.core.facts.action_log import Action
-from watchdogd.core.facts.model import Status
+from watchdogd.core.facts.model import ERROR_PASSES_WITHIN, Status
 from watchdogd.core.judging.judgement import Judgement
 from watchdogd.core.telling import lifecycle
 from watchdogd.core.telling.lifecycle import Moment, Standing
@@ -16,14 +17,19 @@ from watchdogd.tell.outlets import Outlets
 MAX_UNRECORDED = 10_000
 
 
+class _StoreFault(NamedTuple):
+    error: str
+    tell_at: float
+    is_told: bool = False
+
+
 class Announcer:
     def __init__(self, ledger: Ledger, outlets: Outlets) -> None:
         self._ledger = ledger
         self._outlets = outlets
         self._unrecorded: deque[Announcement] = deque(maxlen=MAX_UNRECORDED)
         """Told while the ledger could not be written. They are recorded as soon as it can."""
-        self._store_errors: dict[str, tuple[str, bool]] = {}
-        """By store: its error, and whether that has been told."""
+        self._faults_by_store: dict[str, _StoreFault] = {}
         self._warned_of: set[str] = set()
         self._ledger_error: str | None = None
 
@@ -112,18 +118,20 @@ class Announcer:
 
     def _tell_of_stores(self, judgement: Judgement) -> list[UnreadableStore]:
         """Returns those that it has told are unreadable."""
-        before, self._store_errors, unreadable = self._store_errors, {}, []
+        before, now, unreadable = self._faults_by_store, judgement.now, []
+        self._faults_by_store = {}
         for store in judgement.stores:
+            fault = before.get(store.path)
             if store.error:
-                last, told = before.get(store.path, (None, False))
-                told = told and last == store.error
-                # A store that is being created looks broken for a moment.
-                tell = not told and (last == store.error or not store.error_may_pass)
-                self._store_errors[store.path] = (store.error, told or tell)
-                if tell:
-                    unreadable.append(UnreadableStore(judgement.now, store.path, store.error))
+                if fault is None or fault.error != store.error:
+                    wait = ERROR_PASSES_WITHIN if store.error_may_pass else 0.0
+                    fault = _StoreFault(store.error, now + wait)
+                if not fault.is_told and now >= fault.tell_at:
+                    fault = fault._replace(is_told=True)
+                    unreadable.append(UnreadableStore(now, store.path, store.error))
                     self._outlets.show(unreadable[-1])
-            elif before and before.get(store.path, ("", False))[1]:
+                self._faults_by_store[store.path] = fault
+            elif fault and fault.is_told:
                 self._outlets.warning(f"{store.path} can be read again.")
             if store.warnings and store.path not in self._warned_of:
                 self._warned_of.add(store.path)

@@ -154,6 +154,10 @@ class Abilities(NamedTuple):
     """False for an attached program's record of a call that has no run."""
 
 
+ERROR_PASSES_WITHIN = 3.0
+"""A store that is being created looks broken for a moment. After this long, it is broken."""
+
+
 class Store(NamedTuple):
     path: str
     abilities: Abilities = Abilities()
