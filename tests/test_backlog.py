@@ -187,3 +187,12 @@ def test_nothing_is_set_aside_while_the_ledger_is_in_trouble(lab, app):
         watch.at(noon + seconds)
 
     assert watch.sweep.ledger_error and not watch.sweep.judgement.set_aside
+
+
+def test_a_backoff_wakes_nobody_where_max_actions_allows_no_resend_after_it(store):
+    now = soon()
+    fail(store, "run-1", now)
+    twins = Twins(*ACTING, "policy.max_actions=0", "resend.backoff=5m")
+
+    assert list(twins.settle(now + 1).values()) == [["max_actions"]]
+    assert twins.keeping.sweep.next_due() is None

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from watchdogd.config.settings import Settings
 from watchdogd.core.deciding.gate import Decision
-from watchdogd.core.deciding.holds import Hold, HoldCode
+from watchdogd.core.deciding.holds import HoldCode
 from watchdogd.core.facts.action_log import Action
 from watchdogd.core.facts.model import Run
 from watchdogd.core.facts.owners import Holders, Process
@@ -202,7 +202,7 @@ def _problem(
     finding: Finding, report: FindingReport | None, steps: Sequence[Decision], snapshot: Snapshot
 ) -> _Problem:
     case, run = finding.case, finding.case.run
-    holds = [step.hold for step in steps if step.hold and not _allows_nothing(step.hold, case)]
+    holds = [step.hold for step in steps if step.hold]
     codes = {hold.code for hold in holds}
     # A failure then ages out, and any run is then too old for a resend.
     too_old_at = finding.due_at + case.lookback
@@ -223,11 +223,6 @@ def _problem(
         has_owner=not case.owner_gone,
         missing_folder=run.folder if lacks_folder else None,
     )
-
-
-def _allows_nothing(hold: Hold, case: Case) -> bool:
-    """Such a cap never has room, whatever its `until` says."""
-    return hold.code is HoldCode.MAX_ACTIONS and case.settings.policy.max_actions == 0
 
 
 def _carries_on(known: Process) -> bool:

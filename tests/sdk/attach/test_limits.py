@@ -98,7 +98,7 @@ def test_a_run_that_always_sticks_is_resent_attempts_times_and_then_its_program_
     [(["--dry-run"], "dry_run"), (["--set", "policy.max_actions=0"], "max_actions")],
 )
 def test_where_no_action_may_be_taken_a_hang_stays_and_an_error_is_passed_on(lab, flags, hold):
-    watching = keyless_daemon(lab, *flags)
+    watching = keyless_daemon(lab, *flags, "--set", "resend.backoff=5m")
     hung, failing = lab.program("stuck-edit"), lab.program(FAILS, name="other")
 
     assert hears_action(watching, "cancel", hold)["via"] == "program"

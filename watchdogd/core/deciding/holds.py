@@ -75,7 +75,7 @@ HOLDS = {
     HoldCode.DRY_RUN: About(Lifts.NOT_BY_ITSELF, "this is a dry run"),
     HoldCode.PAUSED: About(Lifts.ONCE_CONTINUED, "watchdogd is paused"),
     HoldCode.ACT_AFTER: About(Lifts.IN_TIME, "the problem is too new to act on"),
-    HoldCode.MAX_ACTIONS: About(Lifts.WITH_ROOM, "too many actions were taken lately"),
+    HoldCode.MAX_ACTIONS: About(Lifts.WITH_ROOM, "the limit on actions is reached"),
     HoldCode.COPIED_STORE: About(Lifts.NOT_BY_ITSELF, "the store may be a copy"),
     HoldCode.OTHER_USER: About(Lifts.NOT_BY_ITSELF, "the store belongs to another user"),
     HoldCode.READ_ONLY: About(Lifts.NOT_BY_ITSELF, "watchdogd has no write access"),

@@ -79,6 +79,7 @@ def _holds(intent: Action, finding: Finding, facts: Facts, situation: Situation)
     if step is ActionName.NUDGE:
         yield from looping.nudge(finding, unattended)
     if unattended:
+        yield from pacing.none_allowed(finding.case)
         yield from pacing.paused(finding, situation)
     if step is ActionName.CANCEL and unattended and finding.loop_since is not None:
         yield from looping.cancel(finding)
@@ -99,6 +100,7 @@ def _probe_holds(finding: Finding, facts: Facts, situation: Situation) -> Iterat
     """A probe is of use only to a run that could be resent."""
     step = ActionName.PROBE
     yield from resending.lasting(finding, facts, situation)
+    yield from pacing.none_allowed(finding.case)
     yield from pacing.paused(finding, situation)
     yield from safety.program_answers(step, finding)
     yield from probing.holds(finding.case, situation)

@@ -21,6 +21,12 @@ MAX_WORKERS_STARTING = 4
 MAX_BATCH = 100
 
 
+def none_allowed(case: Case) -> Iterator[Hold]:
+    """Such a cap never has room, so no wait is worth sitting out."""
+    if case.settings.policy.max_actions == 0:
+        yield Hold(HoldCode.MAX_ACTIONS, "policy.max_actions allows none.")
+
+
 def paused(finding: Finding, situation: Situation) -> Iterator[Hold]:
     case = finding.case
     if situation.pauses and (pause := pause_on(case.log.chain(case.run.run_id), situation.pauses)):
@@ -113,7 +119,7 @@ def cap(step: ActionName, finding: Finding, facts: Facts, situation: Situation) 
             # Under a cap too small for one whole run, each step must still get its turn.
             whole_run = max(1, min(whole_run, limit))
         needed = len(situation.resends_waiting | being_cancelled) + whole_run
-    if len(recent) + needed > limit:
+    if limit and len(recent) + needed > limit:
         reason = f"policy.max_actions allows {limit} in {span(CAP_WINDOW)}"
         if len(recent) < limit:
             reason += ", and a run that is cancelled must have room for its resend"

@@ -15,11 +15,9 @@ ANSWER_TAKES = 5.0
 
 
 def holds(case: Case, situation: Situation) -> Iterator[Hold]:
-    """A probe changes no run, so it needs no room under `max_actions`, unless that allows none."""
+    """A probe changes no run, so it needs no room under `max_actions`."""
     if (known := probing(case)) is None:
         return
-    if case.settings.policy.max_actions == 0:
-        yield Hold(HoldCode.MAX_ACTIONS, "policy.max_actions allows none.")
     takes, run_id = situation.probe_deadline + ANSWER_TAKES, case.run.run_id
     # One that is overdue, as in a program that has been stopped, keeps no other run waiting.
     under_way = [
