@@ -7,6 +7,11 @@ export const HOUR = 3600 * SECOND;
 /** For a watchdogd to say anything at all, and for one that has gone to come back. */
 export const PATIENCE = 5 * SECOND;
 
+/** It is slow to load, and many of the processes that load this file never use the SDK. */
+export function nodeCrypto(): typeof import("node:crypto") {
+  return require("node:crypto");
+}
+
 /** Nothing of ours may throw into the program. */
 export function quietly<T>(step: () => T): T | undefined {
   try {

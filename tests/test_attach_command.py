@@ -45,11 +45,24 @@ def test_with_no_command_it_asks_for_one(lab):
     assert done.status == 2 and "Missing argument 'COMMAND...'" in done.err
 
 
-def test_the_usual_form_does_not_make_the_command_wait_for_click(lab):
-    done = lab.watchdogd("attach", "--", "true", PYTHONPROFILEIMPORTTIME="1")
+def test_the_usual_form_does_not_make_the_command_wait_for_slow_imports(lab):
+    (lab.root / "my.toml").write_text('state_dir = "elsewhere"')
+    done = lab.watchdogd(
+        "attach", "--", "true", PYTHONPROFILEIMPORTTIME="1", WATCHDOGD_CONFIG="my.toml"
+    )
     assert done.status == 0
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
-    assert "watchdogd.cli.acting.attach" in imported and "click" not in imported
+    assert "watchdogd.cli.acting.attach" in imported
+    assert not imported & {"click", "dataclasses"}
+
+
+def test_a_node_process_without_the_sdk_does_not_wait_for_slow_modules(lab):
+    (lab.root / "loaded.cjs").write_text("console.log(JSON.stringify(process.moduleLoadList))")
+    done = lab.watchdogd("attach", "--", sdks.node(), "loaded.cjs")
+    assert (done.status, done.err) == (0, "")
+    loaded = set(done.json)
+    assert "NativeModule child_process" in loaded, "the attach file was not loaded"
+    assert not loaded & {"NativeModule crypto", "NativeModule worker_threads"}
 
 
 @pytest.mark.parametrize(("command", "status"), [("nowhere", 127), ("", 127), ("/etc/passwd", 126)])

@@ -212,3 +212,34 @@ def test_the_commented_config_has_every_key_and_the_true_defaults(load):
     lines = everything.partition("[[workspace]]")[0].splitlines()
     defaults = load("\n".join(line for line in lines if not line.startswith(examples)))
     assert replace(defaults, stores_are_default=True) == load(template)
+
+
+@pytest.mark.parametrize(
+    ("in_file", "variable", "flags", "expected"),
+    [
+        ("", "", {}, "xdg/watchdogd"),
+        ('state_dir = "file"', "", {}, "conf/file"),
+        ('state_dir = "~/file"', "", {}, "home/file"),
+        ('state_dir = "file"\npoll = "never"', "", {}, "conf/file"),
+        ("state_dir = 1", "", {}, "xdg/watchdogd"),
+        ("[policy", "variable", {}, "variable"),
+        ('state_dir = "file"', '"variable"', {}, "variable"),
+        ('state_dir = "file"', " ", {}, "conf/file"),
+        ("", "variable", {"sets": ("state_dir=set", "nonsense")}, "set"),
+        ("", "", {"sets": ("state_dir=set",), "state_dir": "flag"}, "flag"),
+    ],
+)
+def test_attach_finds_the_state_folder_that_the_daemon_uses(
+    tmp_path, monkeypatch, in_file, variable, flags, expected
+):
+    file = tmp_path / "conf/config.toml"
+    file.parent.mkdir()
+    file.write_text(in_file)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
+    monkeypatch.setenv("WATCHDOGD_STATE_DIR", variable)
+    given = config.Flags(config=str(file), **flags)
+
+    assert config.state_dir(given) == str(tmp_path / expected)
+    assert config.load_what_is_right(given).state_dir == str(tmp_path / expected)

@@ -75,13 +75,15 @@ function watchForSdkInBun() {
 
 // attach/loaders/node.ts
 var import_node_module = __toESM(require("node:module"));
-var import_node_worker_threads = require("node:worker_threads");
 
 // attach/util.ts
 var import_node_fs2 = __toESM(require("node:fs"));
 var SECOND = 1e3;
 var HOUR = 3600 * SECOND;
 var PATIENCE = 5 * SECOND;
+function nodeCrypto() {
+  return require("node:crypto");
+}
 function quietly(step) {
   try {
     return step();
@@ -149,11 +151,15 @@ function watchRequire(attach3) {
 function watchImport() {
   if (isNodeAtLeast(25, 2) || isNodeAtLeast(24, 12) && !isNodeAtLeast(25, 0)) {
     import_node_module.default.registerHooks({ load: (url, context, next) => withHandOver(url, next(url, context)) });
-  } else if (import_node_worker_threads.isMainThread || import_node_worker_threads.parentPort) {
+  } else if (!isThreadOfHooks()) {
     const hooks = `const withHandOver = ${withHandOver};
       export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
     import_node_module.default.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
   }
+}
+function isThreadOfHooks() {
+  const { isMainThread, parentPort } = require("node:worker_threads");
+  return !isMainThread && !parentPort;
 }
 
 // attach/loaders/runtime.ts
@@ -306,7 +312,6 @@ function onCallerGone(hear2) {
 }
 
 // attach/protocol/folder.ts
-var import_node_crypto = __toESM(require("node:crypto"));
 var import_node_fs5 = __toESM(require("node:fs"));
 var import_node_net = __toESM(require("node:net"));
 var import_node_os = __toESM(require("node:os"));
@@ -341,7 +346,7 @@ function listen() {
   if (import_node_fs5.default.statSync(FOLDER).uid !== ((_a = process.geteuid) == null ? void 0 : _a.call(process))) throw new Error("it is another user's");
   import_node_fs5.default.chmodSync(FOLDER, 448);
   if (!ownName) {
-    ownName = `program-${import_node_crypto.default.randomBytes(6).toString("hex")}`;
+    ownName = `program-${nodeCrypto().randomBytes(6).toString("hex")}`;
     process.on("exit", () => quietly(removeSocketUnlessNeeded));
   }
   listening == null ? void 0 : listening.server.close();
@@ -746,7 +751,6 @@ function hasJustWoken() {
 
 // attach/jobs/start.ts
 var import_node_async_hooks4 = require("node:async_hooks");
-var import_node_crypto2 = __toESM(require("node:crypto"));
 var import_node_path3 = __toESM(require("node:path"));
 
 // attach/protocol/ask.ts
@@ -954,7 +958,7 @@ var Start = class {
     void this.makeTry().finally(() => clearTimeout(timer));
   }
   async makeTry() {
-    const id = `start-${import_node_crypto2.default.randomUUID()}`;
+    const id = `start-${nodeCrypto().randomUUID()}`;
     const own = { id, status: "RUNNING", started_at: Date.now() / SECOND };
     const isAgain = this.tries.push(own) > 1;
     let result;
@@ -1394,7 +1398,6 @@ function applyWorkarounds(version) {
 }
 
 // attach/sdk/probe.ts
-var import_node_crypto3 = __toESM(require("node:crypto"));
 var import_node_fs9 = __toESM(require("node:fs"));
 var import_node_os2 = __toESM(require("node:os"));
 var import_node_path4 = __toESM(require("node:path"));
@@ -1460,7 +1463,7 @@ var Prompt = class {
 };
 function probeGroup({ model, apiKey, teamId }) {
   const caller = JSON.stringify([model == null ? void 0 : model.id, apiKey, teamId]);
-  return import_node_crypto3.default.createHash("sha256").update(caller).digest("hex").slice(0, 8);
+  return nodeCrypto().createHash("sha256").update(caller).digest("hex").slice(0, 8);
 }
 
 // attach/jobs/story.ts

@@ -2,7 +2,6 @@
 // One that is slow or fails gets a record, which watchdogd reads as a store with a run for each try.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import crypto from "node:crypto";
 import path from "node:path";
 import { askWatchdogs } from "../protocol/ask";
 import { FOLDER } from "../protocol/folder";
@@ -10,7 +9,7 @@ import { DiskRecord } from "../protocol/record";
 import { IS_BRIDGE, onCallerGone } from "../sdk/bridge";
 import type { AgentOptions } from "../sdk/types";
 import { apiKeys, withoutKeys } from "../secrets";
-import { PATIENCE, quietly, SECOND, within } from "../util";
+import { nodeCrypto, PATIENCE, quietly, SECOND, within } from "../util";
 import { withAbortableRequests } from "../workarounds/shared_requests";
 import type { Job } from "./job";
 import { GAVE_UP_CODE, gaveUpNotice } from "./notices";
@@ -109,7 +108,7 @@ export class Start<T> {
   }
 
   private async makeTry(): Promise<void> {
-    const id = `start-${crypto.randomUUID()}`;
+    const id = `start-${nodeCrypto().randomUUID()}`;
     const own: StartTry = { id, status: "RUNNING", started_at: Date.now() / SECOND };
     const isAgain = this.tries.push(own) > 1;
     let result: T;

@@ -1,7 +1,6 @@
 // Getting hold of the SDK as Node loads it, by `require` or by `import`.
 
 import Module from "node:module";
-import { isMainThread, parentPort } from "node:worker_threads";
 import type { Sdk } from "../sdk/types";
 import { replaceMethod } from "../util";
 import { withHandOver } from "./hand_over";
@@ -34,9 +33,15 @@ function watchImport(): void {
   // Before these versions, the quicker kind of hook breaks tsx and other users of the older kind.
   if (isNodeAtLeast(25, 2) || (isNodeAtLeast(24, 12) && !isNodeAtLeast(25, 0))) {
     Module.registerHooks({ load: (url, context, next) => withHandOver(url, next(url, context)) });
-  } else if (isMainThread || parentPort) {
+  } else if (!isThreadOfHooks()) {
     const hooks = `const withHandOver = ${withHandOver};
       export const load = async (url, context, next) => withHandOver(url, await next(url, context));`;
     Module.register(`data:text/javascript,${encodeURIComponent(hooks)}`);
   }
+}
+
+/** Node runs the older kind of hook in a thread of its own, which loads this file too. */
+function isThreadOfHooks(): boolean {
+  const { isMainThread, parentPort } = require("node:worker_threads");
+  return !isMainThread && !parentPort;
 }

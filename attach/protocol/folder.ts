@@ -1,12 +1,11 @@
 // The private folder: our records, our socket, and the sockets of the watchdogds.
 
-import crypto from "node:crypto";
 import fs from "node:fs";
 import net from "node:net";
 import os from "node:os";
 import path from "node:path";
 import { socketPath } from "../system";
-import { inodeOf, type Json, lineReader, parsed, quietly } from "../util";
+import { inodeOf, type Json, lineReader, nodeCrypto, parsed, quietly } from "../util";
 
 export const PROTOCOL = 1;
 export const FOLDER = findFolder();
@@ -44,7 +43,7 @@ function listen(): void {
   if (fs.statSync(FOLDER).uid !== process.geteuid?.()) throw new Error("it is another user's");
   fs.chmodSync(FOLDER, 0o700);
   if (!ownName) {
-    ownName = `program-${crypto.randomBytes(6).toString("hex")}`;
+    ownName = `program-${nodeCrypto().randomBytes(6).toString("hex")}`;
     process.on("exit", () => quietly(removeSocketUnlessNeeded));
   }
   listening?.server.close();

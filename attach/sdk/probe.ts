@@ -1,10 +1,9 @@
 // One tiny prompt on a scratch agent, which tells an outage from a fault of the job's own.
 
-import crypto from "node:crypto";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { PATIENCE, quietly, SECOND, within } from "../util";
+import { nodeCrypto, PATIENCE, quietly, SECOND, within } from "../util";
 import type { AgentOptions, Run, Sdk, SDKAgent } from "./types";
 import { isAtLeast } from "./version";
 
@@ -95,5 +94,5 @@ class Prompt {
 /** The same for all jobs that one probe can answer for. The key cannot be worked out from it. */
 export function probeGroup({ model, apiKey, teamId }: Caller): string {
   const caller = JSON.stringify([model?.id, apiKey, teamId]);
-  return crypto.createHash("sha256").update(caller).digest("hex").slice(0, 8);
+  return nodeCrypto().createHash("sha256").update(caller).digest("hex").slice(0, 8);
 }

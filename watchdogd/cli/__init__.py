@@ -18,7 +18,7 @@ def main(prog_name: str | None = None) -> None:
     # A program waits for `attach`, so its usual form, which has no option to parse, skips click.
     if sys.argv[1:3] == ["attach", "--"] and (command := sys.argv[3:]):
         from watchdogd.cli.acting.attach import become
-        from watchdogd.config import Flags
+        from watchdogd.config_sources import Flags
 
         with suppress(OSError, ValueError):  # The full command, below, names the cause.
             become(command, Flags())

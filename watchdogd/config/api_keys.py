@@ -4,9 +4,8 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from watchdogd.config import sources
-from watchdogd.config.places import config_home
 from watchdogd.config.settings import Settings
+from watchdogd.config_sources import config_home, read_text
 from watchdogd.core.settings import Resend
 
 CREDENTIAL = "cursor-api-key"
@@ -34,7 +33,7 @@ def _read_key(file: str | None) -> str:
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     path = file or (os.path.join(folder, CREDENTIAL) if folder else user_key_file())
     try:
-        words = sources.read_text(path).split() if file or os.path.exists(path) else []
+        words = read_text(path).split() if file or os.path.exists(path) else []
     except ValueError as error:
         raise ValueError(f"resend.api_key_file cannot be read: {error}") from error
     if not words and file is None:

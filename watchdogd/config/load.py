@@ -2,40 +2,17 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from watchdogd.config import sources
+from watchdogd import config_sources
 from watchdogd.config.api_keys import key_mistake, with_api_keys
-from watchdogd.config.places import config_home, xdg
 from watchdogd.config.presets import PRESETS
 from watchdogd.config.schema import TOP, WORKSPACE, Checker
 from watchdogd.config.settings import Notify, Override, Settings
+from watchdogd.config_sources import Flags, Source
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.settings import RunSettings
-from watchdogd.core.values import TypedPath
-
-
-class Flags(NamedTuple):
-    config: str | None = None
-    sets: tuple[str, ...] = ()
-    stores: tuple[str, ...] = ()
-    workspaces: tuple[str, ...] = ()
-    state_dir: str | None = None
-    listen: str | None = None
-    action: str | None = None
-    idle: str | None = None
-    dry_run: bool = False
-    preset: str | None = None
-
-
-def _named_config(flags: Flags) -> str | None:
-    return flags.config or os.environ.get("WATCHDOGD_CONFIG")
-
-
-def config_path(flags: Flags) -> str:
-    """Where the config file is, or would be."""
-    default = os.path.join(config_home(), "watchdogd", "config.toml")
-    return os.path.abspath(os.path.expanduser(_named_config(flags) or default))
+from watchdogd.core.values import TypedPath, nearest
 
 
 def load(flags: Flags, *, resends: bool = True) -> Settings:
@@ -60,16 +37,10 @@ def load_what_is_right(flags: Flags) -> Settings:
     return with_api_keys(_read(flags._replace(action="report"), Checker()))
 
 
-def state_dir(flags: Flags) -> str:
-    """Mistakes or not: a daemon that has refused a new config is still healthy."""
-    return _read(flags, Checker()).state_dir
-
-
 def _read(flags: Flags, checker: Checker) -> Settings:
-    file = config_path(flags)
-    has_file = bool(_named_config(flags)) or os.path.lexists(file)
+    file = config_sources.file_to_read(flags)
     merged: dict[str, Any] = {}
-    for where, table, base in _tables(flags, file if has_file else None, checker):
+    for where, table, base in _sources(flags, file, checker):
         _merge(merged, _parse(table, where, base, checker))
         if flags.preset and where == file:
             # What the preset leaves off must not come from the file either.
@@ -82,26 +53,25 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         forced = {"policy": _forced_policy(flags.action)}
         general = general.changed(forced)
         overrides += [Override("*", forced)] if overrides else []
-    default_state_dir = os.path.join(xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
     return Settings(
         stores_are_default=not merged.get("stores"),
         finds_attached_stores=not flags.stores,
         stores=merged.pop("stores", None) or (os.path.expanduser("~/.cursor/projects"),),
-        state_dir=merged.pop("state_dir", None) or default_state_dir,
+        state_dir=merged.pop("state_dir", None) or config_sources.default_state_dir(),
         notify=Notify(**merged.pop("notify", {})),
         general=general,
         overrides=tuple(overrides),
         workspaces=tuple(os.path.realpath(os.path.expanduser(each)) for each in flags.workspaces),
         dry_run=flags.dry_run,
-        file=file if has_file else None,
+        file=file,
         **merged,
     )
 
 
 def overridden(flags: Flags) -> list[str]:
     """A sentence for each flag or variable that keeps a key of the file from taking effect."""
-    file, checker = config_path(flags), Checker()
-    tables = _tables(flags, file if os.path.lexists(file) else None, checker)
+    file, checker = config_sources.config_path(flags), Checker()
+    tables = _sources(flags, file if os.path.lexists(file) else None, checker)
     sources = [(where, _flat(_parse(table, where, base, checker))) for where, table, base in tables]
     if flags.action:
         sources.append(("--action", _flat({"policy": _forced_policy(flags.action)})))
@@ -123,33 +93,21 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _tables(
-    flags: Flags, file: str | None, checker: Checker
-) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each source, weakest first, with the folder that its relative paths start from."""
-    if file:
-        try:
-            yield file, sources.file_table(file), os.path.dirname(file)
-        except ConfigError as error:
-            checker.mistakes += error.mistakes
+def _sources(flags: Flags, file: str | None, checker: Checker) -> Iterator[Source]:
+    """Weakest first."""
+    yield from config_sources.from_file(file, checker.mistakes)
     if flags.preset:
-        yield "--for", PRESETS[flags.preset].table(), ""
-    for name, table in sources.environment_tables(os.environ):
-        yield name, table, ""
-    for each in flags.sets:
-        key, equals, typed = each.partition("=")
-        if equals:
-            yield "--set", sources.assignment(key, typed), ""
-        else:
-            checker.mistakes.append(f"--set {key}: expected KEY=VALUE, as in budgets.idle=5m")
-    if flags.idle is not None:
-        yield "--idle", {"budgets": {"idle": flags.idle}}, ""
-    if flags.stores:
-        yield "--store", {"stores": list(flags.stores)}, ""
-    if flags.state_dir is not None:
-        yield "--state-dir", {"state_dir": flags.state_dir}, ""
-    if flags.listen is not None:
-        yield "--listen", {"listen": flags.listen}, ""
+        yield Source("--for", PRESETS[flags.preset].table())
+    yield from (each for each in config_sources.from_variables() if _is_meant_as_key(each.where))
+    yield from config_sources.from_flags(flags, checker.mistakes)
+
+
+def _is_meant_as_key(variable: str) -> bool:
+    key = config_sources.key_of_variable(variable)
+    # Kubernetes sets WATCHDOGD_PORT and the like for a Service of our name.
+    if key == "config" or key.split("_")[0] in ("port", "service"):
+        return False
+    return bool("." in key or nearest(key, TOP) or key.split("_")[0] in TOP or key == "idle")
 
 
 def _parse(table: dict[str, Any], where: str, base: str, checker: Checker) -> dict[str, Any]:
@@ -170,7 +128,7 @@ def _anchored(parsed: Any, base: str) -> Any:
     """With every path in it made absolute."""
     match parsed:
         case TypedPath():
-            return os.path.abspath(os.path.join(base, os.path.expanduser(parsed)))
+            return config_sources.absolute(parsed, base)
         case tuple():
             return tuple(_anchored(each, base) for each in parsed)
         case dict():

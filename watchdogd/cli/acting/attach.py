@@ -6,13 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from watchdogd import config
+from watchdogd import config_sources
 from watchdogd.modes.attach import attached, known_faults
 
 
-def become(command: Sequence[str], flags: config.Flags) -> NoReturn:
+def become(command: Sequence[str], flags: config_sources.Flags) -> NoReturn:
     """Raises OSError or ValueError if it cannot be run. A mistake in our config stops nothing."""
-    state_dir = config.state_dir(flags)
+    state_dir = config_sources.state_dir(flags)
     environment = attached(os.environ, state_dir)
     for fault in known_faults(command, state_dir):
         print(f"watchdogd: warning: {fault}", file=sys.stderr, flush=True)

@@ -5,9 +5,9 @@ import tomllib
 from pathlib import Path
 
 from watchdogd import config
-from watchdogd.config import sources
 from watchdogd.config.presets import PRESETS
 from watchdogd.config.template import commented, template
+from watchdogd.config_sources import file_table
 from watchdogd.modes.setup import files
 from watchdogd.modes.setup.files import Change, Verb
 
@@ -61,7 +61,7 @@ def change(path: Path, preset: str) -> Change:
 
 
 def _differences(path: Path, preset: str) -> list[str]:
-    table = sources.file_table(str(path))
+    table = file_table(str(path))
     return [
         f'set {section}.{name} = "{value}"' if value else f"remove {section}.{name}"
         for section, name, value, _ in PRESETS[preset].settings

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from watchdogd.config import sources
+from watchdogd.config_sources import read_text
 from watchdogd.core.errors import WatchdogError
 
 SIGNATURE = "Written by `watchdogd setup`"
@@ -36,7 +36,7 @@ def is_unedited(text: str) -> bool:
 def read(path: Path) -> str | None:
     """None if there is no such file."""
     try:
-        return sources.read_text(str(path)) if os.path.lexists(path) else None
+        return read_text(str(path)) if os.path.lexists(path) else None
     except ValueError as error:
         raise WatchdogError(f"Cannot read {path}: {error}. Nothing was changed.") from error
 
