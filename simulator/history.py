@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simulator.journal import Line, matching
-from simulator.scenario import HANGS, KILLS, Agent, Job, Scenario
+from simulator.scenario import HANGS, KILLS, STOPS, Agent, Job, Scenario
 
 
 @dataclass
@@ -31,7 +31,8 @@ class Try:
     """The hang or error that stopped it."""
     stopped_at: float | None = None
     """By that fault, or at its answer."""
-    is_finished: bool = False
+    answers: int = 0
+    """How often the service finished it."""
 
     @property
     def has_hung(self) -> bool:
@@ -133,6 +134,10 @@ class History:
     def was_dropped(self, job: str) -> bool:
         """Whether that job's connection was, so that the SDK made another by itself."""
         return any(drop.job == job for drop in self.of_kind("dropped connection"))
+
+    def was_answered_twice(self, job: JobHistory) -> bool:
+        """An SDK that wakes from a stop just as its turn ends can ask for that end again."""
+        return bool(self.of_kind(*STOPS)) and any(each.answers > 1 for each in job.tries)
 
     def of_kind(self, *kinds: str) -> list[Mishap]:
         return [each for each in self.mishaps if each.kind in kinds]

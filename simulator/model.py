@@ -140,7 +140,8 @@ class Performance:
                 self._take(step)
         turn.notes.append(f"{job.name} step {len(job.steps)}")
         turn.finish(f"Job {job.name} is done.")
-        self._try.has_output = self._try.is_finished = True
+        self._try.has_output = True
+        self._try.answers += 1
         self._try.stopped_at = time.time()
         if self._never_closes:
             self._hang("endless turn")

@@ -16,6 +16,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -280,7 +281,9 @@ async def main() -> None:
         async with asyncio.TaskGroup() as running:
             while line := await in_thread(workspaces.readline):
                 running.create_task(run_scenario(Path(line.rstrip("\n")), client))
-    await call(client.aclose if USES_ASYNCIO else client.close)
+    # The SDK raises this if its bridge exits just as it stops waiting for that.
+    with suppress(ProcessLookupError):
+        await call(client.aclose if USES_ASYNCIO else client.close)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def _is_undone(job: JobHistory, history: History) -> bool | None:
     if job.has_asked_to_cancel:
         is_by_program = job.ending and job.status == "cancelled" and not job.ending.get("error")
         return False if is_by_program else None
-    if any(each.is_finished for each in job.tries):
+    if any(each.answers for each in job.tries):
         return False if job.first("ended") else None
     return True
 

@@ -35,8 +35,9 @@ def tokens_add_up(history: History, _: History) -> Iterator[str]:
     for job in history.jobs():
         if not (ended := job.first("ended")):
             continue
-        used = TOKENS * sum(each.is_finished for each in job.tries)
-        if job.status == "finished" and ended["tokens"] != used:
+        used = TOKENS * sum(each.answers > 0 for each in job.tries)
+        is_comparable = job.status == "finished" and not history.was_answered_twice(job)
+        if is_comparable and ended["tokens"] != used:
             yield f"Job {job.name} used {used} tokens, and its result says {ended['tokens']}."
         total = used_by_agent[job.agent_id] = used_by_agent.get(job.agent_id, 0) + ended["tokens"]
         if (listed := job.first("listed")) and sum(listed["tokens"]) != total:

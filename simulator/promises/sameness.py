@@ -43,7 +43,8 @@ def unnoticed(history: History, bare: History) -> Iterator[str]:
 def _was_hit(job: JobHistory, history: History) -> bool:
     has_fault = any(each.job == job.name for each in history.of_kind(*OF_THE_SERVICE))
     met_its_deadline = bool(job.first("giving_up")) and job.job.gives_up_at_deadline
-    return has_fault or met_its_deadline or any(each.fault for each in job.tries)
+    was_cut_short = any(each.fault for each in job.tries)
+    return has_fault or met_its_deadline or was_cut_short or history.was_answered_twice(job)
 
 
 def _differences(job: JobHistory, twin: JobHistory) -> Iterator[str]:

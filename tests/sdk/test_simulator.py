@@ -14,7 +14,7 @@ from simulator import generate
 from simulator.attached import run_attached
 from simulator.bare import Oracle
 from simulator.coverage import FAULTS, FEATURES, NO_FAULT, Coverage, can_meet
-from simulator.history import JobHistory
+from simulator.history import JobHistory, Mishap
 from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
 from simulator.release import Release
 from simulator.scenario import Agent, Fault, GivingUp, Job, Scenario
@@ -143,6 +143,13 @@ def test_each_check_passes_a_real_recovery_and_fails_one_that_is_spoilt(tmp_path
     for check, promise in PROMISES.items():
         SPOILERS[check](spoilt := copy.deepcopy(history))
         assert list(check(spoilt, bare)), promise
+
+    history.job("b1").tries[0].answers = 2
+    line(history, "ended", "b1")["tokens"] *= 2
+    for check in (sameness.unnoticed, one_run.tokens_add_up):
+        assert list(check(history, bare)), "only a stop excuses a second answer"
+    history.mishaps.append(Mishap("stop program", "a1", 0, 0))
+    assert breaches(history, bare) == []
 
 
 @pytest.mark.full
