@@ -165,6 +165,42 @@ def test_after_the_clock_steps_back_a_stuck_run_is_still_found_within_its_budget
     assert watching.kinds(noon - HOUR + 31) == [("stuck_run", "silence")]
 
 
+def runs_of(store, watching, now):
+    """Just after a write."""
+    os.utime(store.path, (now, now))
+    watching.at(now)
+    return {run.run_id: run for run in watching.sweep.judgement.stores[0].runs}
+
+
+@pytest.fixture
+def ended_beside_a_busy_run(store):
+    """The time at which run-1 finished."""
+    store.start("run-1", (noon := soon()) - MINUTE, text())
+    store.end("run-1", noon)
+    store.start("run-2", noon, text())
+    return noon
+
+
+def test_an_ended_run_is_built_again_only_if_it_changes(store, watch, ended_beside_a_busy_run):
+    noon, watching = ended_beside_a_busy_run, watch()
+    first = runs_of(store, watching, noon)["run-1"]
+
+    store.add("run-2", noon + 1, text())
+    assert runs_of(store, watching, noon + 1)["run-1"] is first
+    store.set("run-1", result="Late.")
+    assert runs_of(store, watching, noon + 2)["run-1"].result == "Late."
+    store.add("run-1", noon + 3, text())
+    assert runs_of(store, watching, noon + 3)["run-1"].trace.seq == first.trace.seq + 1
+
+
+def test_after_the_clock_steps_back_no_end_is_in_the_future(store, watch, ended_beside_a_busy_run):
+    noon, watching = ended_beside_a_busy_run, watch()
+    assert runs_of(store, watching, noon)["run-1"].ended_at == noon
+
+    store.add("run-2", noon - HOUR, text())
+    assert runs_of(store, watching, noon - HOUR)["run-1"].ended_at <= noon - HOUR
+
+
 NASTY = "\x1b[2J\x07\r\n[bold red]x[/] [/oops] \x9b31m \u202e 日本語 🙂 %s {0}"
 
 

@@ -229,6 +229,8 @@ class Source(ABC):
         self._good_until = 0.0
         self._checked_at = 0.0
         self._before: dict[str, Run] = {}
+        self._rows_before: dict[str, Row] = {}
+        """Kept only just after a write, when the next sweep will read the store again."""
 
     def read(
         self, now: float, interest: Interest, set_aside: Container[tuple[str, str]] = ()
@@ -279,12 +281,7 @@ class Source(ABC):
     def _reread(self, marks: Signature, reading: Reading) -> None:
         with ONE_AT_A_TIME:
             traced = self._read(reading)
-        runs = tuple(
-            self._with_prose(
-                reading.run(row, trace, self._before.get(row.run_id), self._checked_at), reading
-            )
-            for row, trace in traced
-        )
+        runs = tuple(self._run(row, trace, reading) for row, trace in traced)
         warnings = []
         if reading.doubted:
             warnings.append(
@@ -294,10 +291,8 @@ class Source(ABC):
         if unknown := sum(run.status is Status.UNKNOWN for run in runs):
             warnings.append(f"{count(unknown, 'run')} not judged: the status is new to watchdogd.")
         # A new status is a word. Anything else is damage, and may hide a stuck run.
-        for row, _ in traced:
-            if row.known_status is Status.UNKNOWN and not re.fullmatch(
-                "[A-Za-z_]+", string(row.status)
-            ):
+        for (row, _), run in zip(traced, runs, strict=True):
+            if run.status is Status.UNKNOWN and not re.fullmatch("[A-Za-z_]+", string(row.status)):
                 reading.faults.append(f"The status of {row.run_id} is missing or damaged; mend it.")
                 break
         error = " ".join(reading.faults) or None
@@ -310,8 +305,20 @@ class Source(ABC):
         self.last_end = float("inf") if active else max(ends, default=0.0)
         if reading.now - reading.written_at < _SETTLES_IN:
             self._good_until = 0.0
+            self._rows_before = {row.run_id: row for row, _ in traced}
         else:
+            self._rows_before = {}
             self._good_until = reading.now + _REREAD_ACTIVE if active else float("inf")
+
+    def _run(self, row: Row, trace: Trace, reading: Reading) -> Run:
+        """A run that has ended and not changed is not built again."""
+        before = self._before.get(row.run_id)
+        if before and row == self._rows_before.get(row.run_id) and trace == before.trace:
+            # An end that is missing or in the future is worked out afresh from the last write.
+            stated_end = moment(row.ended_at)
+            if stated_end and before.ended_at == stated_end <= reading.now:
+                return before
+        return self._with_prose(reading.run(row, trace, before, self._checked_at), reading)
 
     def _with_prose(self, run: Run, reading: Reading) -> Run:
         """Each piece of text is read once."""

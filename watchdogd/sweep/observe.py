@@ -87,9 +87,9 @@ class Observer:
             return True
         if scope.shows_waits and (_has_lost_its_program(case) or self._may_have_unseen_hook(case)):
             return True
-        case = _without_shells(case)
         if not case.run.active:
             return any(rules.judge(case.with_owner(each)) for each in (_GONE, _LEFT_A_BRIDGE))
+        case = _without_shells(case)
         # For an active run, the end of its owner can add no finding but that it is stuck.
         if not case.driver.works_from_inside and stuck(case.with_owner(_GONE)):
             return True

@@ -1,5 +1,6 @@
 """The rules. They only nominate; the gate decides. Each has its levels and its advice beside it."""
 
+from watchdogd.core.facts.model import Status
 from watchdogd.core.judging.findings import Case, Finding
 from watchdogd.core.judging.rules import (
     calls,
@@ -29,6 +30,8 @@ RULES = {
         lingering.LINGERING,
     )
 }
+_FOR_FINISHED_RUNS = (calls.LOST_CALL, lingering.LINGERING)
+"""Most runs in view have finished, and no other rule can match them."""
 
 
 def judge(case: Case) -> Finding | None:
@@ -36,7 +39,8 @@ def judge(case: Case) -> Finding | None:
 
     A run can be past a ceiling and also stuck or looping. One that is only reported then gives way.
     """
-    matches = filter(None, (rule.check(case) for rule in RULES.values()))
+    rules = _FOR_FINISHED_RUNS if case.run.status is Status.FINISHED else RULES.values()
+    matches = filter(None, (rule.check(case) for rule in rules))
     first = next(matches, None)
     if first and first.choice == "report" and runaway.past_ceiling(case):
         return next((each for each in matches if each.choice != "report"), first)
