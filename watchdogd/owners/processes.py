@@ -78,6 +78,16 @@ def marked(name: str, value: str) -> list[Process]:
 class ProcessTable:
     """Every process in view, listed once, when it is first asked about."""
 
+    def __init__(self) -> None:
+        self._stopped: dict[str, bool] = {}
+
+    def is_stopped(self, known: Process) -> bool:
+        """Each process is looked at once, however many runs it owns. The others are not listed."""
+        if known.identity not in self._stopped:
+            found = still(known)
+            self._stopped[known.identity] = found is not None and found.stopped
+        return self._stopped[known.identity]
+
     @cached_property
     def all(self) -> list[Process]:
         return [found for pid in system.all_pids() if (found := process(pid))]

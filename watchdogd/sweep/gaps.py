@@ -6,7 +6,8 @@ from watchdogd.core.facts.gaps import EVERY_RUN, Gap
 from watchdogd.core.facts.owners import UNOBSERVED, Process
 from watchdogd.core.judging.findings import Case
 from watchdogd.ledger import Ledger
-from watchdogd.owners import bridges, processes
+from watchdogd.owners import bridges
+from watchdogd.owners.processes import ProcessTable
 
 _LOOK_AFTER = 30.0
 """Of silence, or a quarter of the run's budget if that is less. Finding an owner is dear."""
@@ -60,7 +61,7 @@ class Gaps:
         look_after = min(_LOOK_AFTER, case.budget.seconds / 4 if case.budget else _LOOK_AFTER)
         return case.stop is not None or case.silence > look_after
 
-    def update(self, case: Case) -> Case:
+    def update(self, case: Case, processes: ProcessTable) -> Case:
         """Begins or ends the run's gap. In doubt, a gap is taken to be longer and not shorter."""
         run_id = case.run.run_id
         is_seen = case.evidence is not UNOBSERVED or case.driver.works_from_inside
@@ -69,7 +70,7 @@ class Gaps:
         if not case.stop and run_id not in self._owners:
             return case
         owners = self._owners.get(run_id, []) if case.run.active else []
-        is_stopped = any(now.stopped for now in map(processes.still, owners) if now)
+        is_stopped = any(map(processes.is_stopped, owners))
         if is_stopped and not case.stop:
             self.add(Gap(run_id, max(case.run.last_activity, self._seen_running_at.get(run_id, 0))))
         elif case.stop and not is_stopped:

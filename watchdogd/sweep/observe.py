@@ -73,7 +73,7 @@ class Observer:
         return [
             self._with_owner(case, seen, snapshot, scope)
             if (seen := evidence.get((case.store.path, case.run.run_id)))
-            else self._gaps.update(case)
+            else self._gaps.update(case, snapshot.processes)
             for case in cases
         ]
 
@@ -106,7 +106,7 @@ class Observer:
         seen = with_own_actions(with_sighting(seen, case.run, case.sighting), case.run, case.log)
         if record := case.own_attachment:
             seen = with_attachment(seen, record)
-        case = self._gaps.update(case.with_owner(seen))
+        case = self._gaps.update(case.with_owner(seen), snapshot.processes)
         if not case.run.active or case.owner_gone:
             return case
         is_in_question = _is_asked_about(case, scope) or any(
