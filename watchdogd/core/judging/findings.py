@@ -297,3 +297,4 @@ class Rule(NamedTuple):
     """Those that its findings can have."""
     check: Callable[[Case], Finding | None]
     advise: Callable[[Finding], str]
+    checks_finished_runs: bool = False

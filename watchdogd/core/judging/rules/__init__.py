@@ -30,8 +30,8 @@ RULES = {
         lingering.LINGERING,
     )
 }
-_FOR_FINISHED_RUNS = (calls.LOST_CALL, lingering.LINGERING)
-"""Most runs in view have finished, and no other rule can match them."""
+_FOR_FINISHED_RUNS = [rule for rule in RULES.values() if rule.checks_finished_runs]
+"""Most runs in view have finished, so leaving out the other rules makes a sweep much cheaper."""
 
 
 def judge(case: Case) -> Finding | None:

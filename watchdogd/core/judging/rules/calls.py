@@ -28,4 +28,6 @@ def _advise_on_lost_call(finding: Finding) -> str:
     return "Nothing to do: the SDK drops a call's completion when it retries a stream."
 
 
-LOST_CALL = Rule(Kind.LOST_CALL, (Level.NOTICE,), lost_call, _advise_on_lost_call)
+LOST_CALL = Rule(
+    Kind.LOST_CALL, (Level.NOTICE,), lost_call, _advise_on_lost_call, checks_finished_runs=True
+)

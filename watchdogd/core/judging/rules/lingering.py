@@ -41,4 +41,6 @@ def _advise(finding: Finding) -> str:
     return f"{advice} {attach_it(case)}, or upgrade @cursor/sdk."
 
 
-LINGERING = Rule(Kind.LINGERING_OWNER, (Level.NOTICE,), lingering, _advise)
+LINGERING = Rule(
+    Kind.LINGERING_OWNER, (Level.NOTICE,), lingering, _advise, checks_finished_runs=True
+)
