@@ -5,7 +5,7 @@ state folder.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -29,7 +29,9 @@ class Flags(NamedTuple):
     preset: str | None = None
 
 
-class Source(NamedTuple):
+class Layer(NamedTuple):
+    """The settings from one place. A later layer overrides an earlier one."""
+
     where: str
     """The file, variable or flag, as a message names it."""
     table: dict[str, Any]
@@ -44,10 +46,6 @@ def _xdg(variable: str, default: str) -> str:
 
 def config_home() -> str:
     return _xdg("XDG_CONFIG_HOME", "~/.config")
-
-
-def default_state_dir() -> str:
-    return os.path.join(_xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
 
 
 def absolute(path: str, base: str = "") -> str:
@@ -71,48 +69,50 @@ def file_to_read(flags: Flags) -> str | None:
 
 def state_dir(flags: Flags) -> str:
     """Mistakes or not: a daemon that has refused a new config is still healthy."""
-    folder = default_state_dir()
-    for source in (*from_file(file_to_read(flags), []), *from_variables(), *from_flags(flags, [])):
+    variables = from_variables(lambda key: key == "state_dir")
+    return state_dir_in([*from_file(file_to_read(flags), []), *variables, *from_flags(flags, [])])
+
+
+def state_dir_in(layers: Iterable[Layer]) -> str:
+    folder = os.path.join(_xdg("XDG_STATE_HOME", "~/.local/state"), "watchdogd")
+    for layer in layers:
         with suppress(ValueError):
-            folder = absolute(values.path(source.table.get("state_dir")), source.base)
+            folder = absolute(values.path(layer.table.get("state_dir")), layer.base)
     return folder
 
 
-def from_file(file: str | None, mistakes: list[str]) -> Iterator[Source]:
+def from_file(file: str | None, mistakes: list[str]) -> Iterator[Layer]:
     if file:
         try:
-            yield Source(file, file_table(file), os.path.dirname(file))
+            yield Layer(file, file_table(file), os.path.dirname(file))
         except ConfigError as error:
             mistakes += error.mistakes
 
 
-def from_variables() -> Iterator[Source]:
-    """Every variable with our prefix, although some may be meant for something else."""
+def from_variables(is_wanted: Callable[[str], bool]) -> Iterator[Layer]:
+    """A layer for each variable that has our prefix and names a wanted key."""
     for name, typed in sorted(os.environ.items()):
-        if name.startswith(PREFIX) and typed:
-            yield Source(name, _assignment(key_of_variable(name), typed))
+        key = name.removeprefix(PREFIX).lower().replace("__", ".")
+        if name.startswith(PREFIX) and typed and is_wanted(key):
+            yield Layer(name, _assignment(key, typed))
 
 
-def key_of_variable(name: str) -> str:
-    return name.removeprefix(PREFIX).lower().replace("__", ".")
-
-
-def from_flags(flags: Flags, mistakes: list[str]) -> Iterator[Source]:
+def from_flags(flags: Flags, mistakes: list[str]) -> Iterator[Layer]:
     """Weakest first."""
     for each in flags.sets:
         key, equals, typed = each.partition("=")
         if equals:
-            yield Source("--set", _assignment(key, typed))
+            yield Layer("--set", _assignment(key, typed))
         else:
             mistakes.append(f"--set {key}: expected KEY=VALUE, as in budgets.idle=5m")
     if flags.idle is not None:
-        yield Source("--idle", {"budgets": {"idle": flags.idle}})
+        yield Layer("--idle", {"budgets": {"idle": flags.idle}})
     if flags.stores:
-        yield Source("--store", {"stores": list(flags.stores)})
+        yield Layer("--store", {"stores": list(flags.stores)})
     if flags.state_dir is not None:
-        yield Source("--state-dir", {"state_dir": flags.state_dir})
+        yield Layer("--state-dir", {"state_dir": flags.state_dir})
     if flags.listen is not None:
-        yield Source("--listen", {"listen": flags.listen})
+        yield Layer("--listen", {"listen": flags.listen})
 
 
 def read_text(path: str) -> str:

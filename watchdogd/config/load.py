@@ -9,7 +9,7 @@ from watchdogd.config.api_keys import key_mistake, with_api_keys
 from watchdogd.config.presets import PRESETS
 from watchdogd.config.schema import TOP, WORKSPACE, Checker
 from watchdogd.config.settings import Notify, Override, Settings
-from watchdogd.config_sources import Flags, Source
+from watchdogd.config_sources import Flags, Layer
 from watchdogd.core.errors import ConfigError
 from watchdogd.core.settings import RunSettings
 from watchdogd.core.values import TypedPath, nearest
@@ -40,13 +40,15 @@ def load_what_is_right(flags: Flags) -> Settings:
 def _read(flags: Flags, checker: Checker) -> Settings:
     file = config_sources.file_to_read(flags)
     merged: dict[str, Any] = {}
-    for where, table, base in _sources(flags, file, checker):
+    layers = list(_layers(flags, file, checker))
+    for where, table, base in layers:
         _merge(merged, _parse(table, where, base, checker))
         if flags.preset and where == file:
             # What the preset leaves off must not come from the file either.
             for setting in PRESETS[flags.preset].settings:
                 merged.get(setting.section, {}).pop(setting.name, None)
 
+    merged["state_dir"] = config_sources.state_dir_in(layers)
     overrides = [Override(entry.pop("path"), entry) for entry in merged.pop("workspace", [])]
     general = RunSettings().changed({name: merged.pop(name, {}) for name in RunSettings._fields})
     if flags.action:
@@ -57,7 +59,6 @@ def _read(flags: Flags, checker: Checker) -> Settings:
         stores_are_default=not merged.get("stores"),
         finds_attached_stores=not flags.stores,
         stores=merged.pop("stores", None) or (os.path.expanduser("~/.cursor/projects"),),
-        state_dir=merged.pop("state_dir", None) or config_sources.default_state_dir(),
         notify=Notify(**merged.pop("notify", {})),
         general=general,
         overrides=tuple(overrides),
@@ -71,7 +72,7 @@ def _read(flags: Flags, checker: Checker) -> Settings:
 def overridden(flags: Flags) -> list[str]:
     """A sentence for each flag or variable that keeps a key of the file from taking effect."""
     file, checker = config_sources.config_path(flags), Checker()
-    tables = _sources(flags, file if os.path.lexists(file) else None, checker)
+    tables = _layers(flags, file if os.path.lexists(file) else None, checker)
     sources = [(where, _flat(_parse(table, where, base, checker))) for where, table, base in tables]
     if flags.action:
         sources.append(("--action", _flat({"policy": _forced_policy(flags.action)})))
@@ -93,17 +94,16 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _sources(flags: Flags, file: str | None, checker: Checker) -> Iterator[Source]:
+def _layers(flags: Flags, file: str | None, checker: Checker) -> Iterator[Layer]:
     """Weakest first."""
     yield from config_sources.from_file(file, checker.mistakes)
     if flags.preset:
-        yield Source("--for", PRESETS[flags.preset].table())
-    yield from (each for each in config_sources.from_variables() if _is_meant_as_key(each.where))
+        yield Layer("--for", PRESETS[flags.preset].table())
+    yield from config_sources.from_variables(_is_meant_as_key)
     yield from config_sources.from_flags(flags, checker.mistakes)
 
 
-def _is_meant_as_key(variable: str) -> bool:
-    key = config_sources.key_of_variable(variable)
+def _is_meant_as_key(key: str) -> bool:
     # Kubernetes sets WATCHDOGD_PORT and the like for a Service of our name.
     if key == "config" or key.split("_")[0] in ("port", "service"):
         return False
