@@ -40,10 +40,11 @@ def load_what_is_right(flags: Flags) -> Settings:
 def _read(flags: Flags, checker: Checker) -> Settings:
     file = config_sources.file_to_read(flags)
     merged: dict[str, Any] = {}
-    layers = list(_layers(flags, file, checker))
-    for where, table, base in layers:
-        _merge(merged, _parse(table, where, base, checker))
-        if flags.preset and where == file:
+    layers = []
+    for layer in _layers(flags, file, checker):
+        layers.append(layer)
+        _merge(merged, _parse(layer.table, layer.where, layer.base, checker))
+        if flags.preset and layer.where == file:
             # What the preset leaves off must not come from the file either.
             for setting in PRESETS[flags.preset].settings:
                 merged.get(setting.section, {}).pop(setting.name, None)
