@@ -69,7 +69,7 @@ def test_a_scan_that_only_reports_leaves_no_trace_and_never_loads_the_sdk(
     assert (done.status, [f["run_id"] for f in done.json["findings"]]) == (1, ["run-1"])
     assert snapshot(lab.root) == before
     assert "watchdogd.stores.sqlite" in done.err
-    for heavy in ("cursor_sdk", "sqlite_utils", "apscheduler", "rich", "apprise", "prometheus"):
+    for heavy in ("cursor_sdk", "sqlite_utils", "watchdog.", "rich", "apprise", "prometheus"):
         assert heavy not in done.err
 
 

@@ -1,4 +1,4 @@
-"""The daemon. Timers, file events, signals and workers only wake the one thread that sweeps."""
+"""The daemon. File events, signals and workers only wake the one thread that sweeps."""
 
 import signal
 import time
@@ -50,7 +50,7 @@ class Daemon:
         self._sweeper = Sweeper(self._settings.state_dir, outlets, self._wake)
         self._heartbeat = Heartbeat(self._settings.state_dir)
         self._clock = ClockWatch(self._wake.set)
-        self._timer = Timer(self._ask)
+        self._timer = Timer(self._ask, self._wake)
         self._metrics: Metrics | None = None
         self._failure = self._note = ""
         self._started_at = time.time()
@@ -97,8 +97,7 @@ class Daemon:
         try:
             while Chore.STOP not in self._due:
                 self._round()
-                self._wake.wait()
-                self._wake.clear()
+                self._timer.wait()
         finally:
             self._shut_down()
 
@@ -141,20 +140,19 @@ class Daemon:
                 self._outlets.warning(f"A sweep failed ({failure}). Please report this as a bug.")
             self._failure = failure
         if self._files.config_is_changing:
-            self._timer.sweep_at(time.time() + CONFIG_SETTLES_IN)
+            self._timer.sweep_in(CONFIG_SETTLES_IN)
 
     def _sweep(self) -> None:
         now, began = time.time(), time.monotonic()
         sweeper, settings = self._sweeper, self._settings
         if before := self._clock.jumped_from():
             sweeper.reader.clock_stepped(now := time.time(), before)
-            self._timer.repeat(self._poll)
             self._say(f"Time jumped; live programs get {span(RECOVERY)} before any action.")
         if self._take(Chore.REFRESH):
             sweeper.reader.distrust_file_times(now)
         sweep = sweeper.sweep(self._scope, now)
         if (due := sweep.next_due()) and due < now + self._poll:
-            self._timer.sweep_at(due)
+            self._timer.sweep_in(due - time.time())
         if self._take(Chore.PRUNE):
             sweeper.prune(settings, now)
         self._heartbeat.beat(settings.poll, with_overview(self._note, sweep, settings))
@@ -192,7 +190,6 @@ class Daemon:
 
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
-        self._timer.stop()
         self._files.close()
         self._sweeper.actor.stop()
         if self._sweeper.actor.own:

@@ -1,14 +1,12 @@
-"""The daemon's one timer. Its jobs only ask the sweeping thread for a chore."""
+"""The daemon's one timer. It runs in the sweeping thread, while that waits for the next sweep."""
 
-import logging
+import sched
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from enum import Enum, auto
 
-from apscheduler.schedulers.background import BackgroundScheduler
-
 from watchdogd.core.text import HOUR
+from watchdogd.sweep.wake import Wake
 
 REFRESH_EVERY = HOUR
 PRUNE_EVERY = 6 * HOUR
@@ -26,35 +24,42 @@ class Chore(Enum):
 
 
 class Timer:
-    def __init__(self, ask: Callable[[Chore], None]) -> None:
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        self._ask = ask
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC,
-            executors={"default": {"type": "threadpool", "max_workers": 1}},
-            job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 2},
-        )
-        self._next_early_at = self._last_early_at = 0.0
-        self._scheduler.start()
+    """It counts on the monotonic clock, so setting the wall clock back does not hold up a poll."""
+
+    def __init__(self, ask: Callable[[Chore], None], wake: Wake) -> None:
+        self._ask, self._wake = ask, wake
+        self._scheduler = sched.scheduler(time.monotonic)
+        self._early: sched.Event | None = None
+        self._no_early_before = 0.0
 
     def repeat(self, poll: float) -> None:
-        """Count every interval afresh. Jobs follow the wall clock, and wait if that steps back."""
-        intervals = {Chore.SWEEP: poll, Chore.REFRESH: REFRESH_EVERY, Chore.PRUNE: PRUNE_EVERY}
-        for chore, seconds in intervals.items():
-            self._add(chore.name, chore, "interval", seconds=seconds)
-        self._next_early_at = self._last_early_at = 0.0
+        """Count every interval afresh."""
+        self._scheduler, self._early = sched.scheduler(time.monotonic), None
+        self._every(poll, Chore.SWEEP)
+        self._every(REFRESH_EVERY, Chore.REFRESH)
+        self._every(PRUNE_EVERY, Chore.PRUNE)
 
-    def sweep_at(self, moment: float) -> None:
+    def _every(self, seconds: float, chore: Chore) -> None:
+        def ask_and_go_on() -> None:
+            self._ask(chore)
+            self._every(seconds, chore)
+
+        self._scheduler.enter(seconds, 0, ask_and_go_on)
+
+    def sweep_in(self, seconds: float) -> None:
         """One more sweep, between two polls. It replaces the last one that was asked for."""
-        if self._next_early_at <= time.time():
-            self._last_early_at = self._next_early_at
-        moment = max(moment + _JUST_AFTER, self._last_early_at + _BETWEEN_EARLY_SWEEPS)
-        if moment != self._next_early_at:
-            self._next_early_at = moment
-            self._add("early", Chore.SWEEP, "date", run_date=datetime.fromtimestamp(moment, UTC))
+        if self._early:
+            self._scheduler.cancel(self._early)
+        moment = max(time.monotonic() + seconds + _JUST_AFTER, self._no_early_before)
+        self._early = self._scheduler.enterabs(moment, 0, self._sweep_early)
 
-    def _add(self, name: str, chore: Chore, trigger: str, **when: object) -> None:
-        self._scheduler.add_job(self._ask, trigger, [chore], id=name, replace_existing=True, **when)
+    def _sweep_early(self) -> None:
+        self._early, self._no_early_before = None, time.monotonic() + _BETWEEN_EARLY_SWEEPS
+        self._ask(Chore.SWEEP)
 
-    def stop(self) -> None:
-        self._scheduler.shutdown(wait=False)
+    def wait(self) -> None:
+        """Until a chore is due or something else wakes us. Every chore that is due is asked for."""
+        seconds_to_next = self._scheduler.run(blocking=False)
+        self._wake.wait(seconds_to_next)
+        self._scheduler.run(blocking=False)
+        self._wake.clear()
