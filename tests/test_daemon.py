@@ -187,12 +187,9 @@ def test_sighup_reloads_what_no_file_event_shows(lab):
 
 
 _STEPPED_CLOCK = """
-import datetime, os, time
+import os, time
 real = time.time
 time.time = lambda: real() + float(os.readlink("step"))
-class Stepped(datetime.datetime):
-    now = classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time(), tz))
-datetime.datetime = Stepped
 from watchdogd.cli import main
 main()
 """
