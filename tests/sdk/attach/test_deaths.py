@@ -346,7 +346,8 @@ def test_a_daemon_also_ends_an_abandoned_bridge_whose_only_run_failed(lab):
     kill([python])
     lab.backend.woken.set()
 
-    assert " MB" in hears(watching, "resolved", "leftover")["finding"]["reason"]
+    reason = hears(watching, "resolved", "leftover")["finding"]["reason"]
+    assert " MB, although its program is gone or done with it." in reason
     assert not is_running(bridge[-1]) and not events(watching, "resolved", "failed_run")
 
 

@@ -70,7 +70,10 @@ def lost_bridge(case: Case) -> Finding:
 
 def leftover(case: Case, what: str, megabytes: int) -> Finding:
     pid = case.evidence.suspects[0].pid
-    reason = f"{what} lives on after its program, as process {pid}, with {megabytes} MB."
+    reason = (
+        f"{what} lives on as process {pid}, with {megabytes} MB, "
+        "although its program is gone or done with it."
+    )
     return _finding(Kind.LEFTOVER, case, reason, f"Nothing can use it any more: `kill {pid}`.")
 
 
