@@ -32,7 +32,9 @@ from tests.support import (
     stuck_store,
     sweeps,
 )
+from watchdogd.modes.daemon.timer import Chore, Timer
 from watchdogd.stores.discovery import CHECKS_PER_LOOK, Discovery
+from watchdogd.sweep.wake import Wake
 
 
 @pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT])
@@ -71,6 +73,20 @@ def test_a_budget_that_runs_out_between_polls_is_not_left_to_the_next(lab, store
     store.start("run-1", ago(0), text())
     watching = daemon(lab, "--set", "poll=1h", "--set", "budgets.orphaned=5s")
     assert hears(watching, "found")["finding"]["run_id"] == "run-1"
+
+
+def test_an_extra_sweep_can_be_replaced_also_after_it_has_come_and_after_a_reload():
+    asked, wake = [], Wake()
+    timer = Timer(lambda chore: (asked.append(chore), wake.set()), wake)
+    timer.repeat(HOUR)
+    timer.sweep_in(HOUR)
+    timer.repeat(HOUR)
+
+    for sweeps_so_far in (1, 2):
+        timer.sweep_in(HOUR)
+        timer.sweep_in(0.05)
+        timer.wait()
+        assert asked == [Chore.SWEEP] * sweeps_so_far
 
 
 def test_among_many_old_folders_a_new_store_is_found_in_a_bounded_number_of_looks(tmp_path):
