@@ -3,8 +3,12 @@
 import io
 import subprocess
 import tarfile
+import tomllib
 from dataclasses import dataclass, replace
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from simulator import times
 from simulator.scenario import Scenario
@@ -20,15 +24,17 @@ class Release:
 
     @staticmethod
     def of_commit(commit: str, folder: Path) -> "Release":
-        """Raises ValueError if git cannot give it, or it cannot attach."""
-        command = ["git", "-C", str(ROOT), "archive", "--end-of-options", commit, "watchdogd"]
-        archive = subprocess.run(command, capture_output=True)
+        """Raises ValueError if git cannot give it, it cannot attach, or it lacks a library."""
+        command = ["git", "-C", str(ROOT), "archive", "--end-of-options", commit]
+        archive = subprocess.run([*command, "watchdogd", "pyproject.toml"], capture_output=True)
         if archive.returncode:
             raise ValueError(f"git says {archive.stderr.decode().strip()!r}")
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
         if not Release(folder).attach_file.exists():
             raise ValueError("it has no attach file")
+        if missing := missing_libraries(folder / "pyproject.toml"):
+            raise ValueError(f"it needs {', '.join(missing)}, which is not installed")
         return Release(folder, commit)
 
     @property
@@ -45,6 +51,13 @@ class Release:
             has_max_wait=scenario.has_max_wait and self._has_key("max_wait"),
             has_early=scenario.has_early and self._has_key("early"),
         )
+
+
+def missing_libraries(pyproject: Path) -> list[str]:
+    """An earlier commit runs on the libraries that are installed for this one."""
+    needed = tomllib.loads(pyproject.read_text())["project"]["dependencies"]
+    names = (Requirement(each).name for each in needed)
+    return [name for name in names if not any(metadata.distributions(name=name))]
 
 
 def daemon_flags(scenario: Scenario) -> list[str]:

@@ -16,7 +16,7 @@ from simulator.bare import Oracle
 from simulator.coverage import FAULTS, FEATURES, NO_FAULT, Coverage, can_meet
 from simulator.history import JobHistory, Mishap
 from simulator.promises import PROMISES, afterwards, breaches, endings, once, one_run, sameness
-from simulator.release import Release
+from simulator.release import Release, missing_libraries
 from simulator.scenario import Agent, Fault, GivingUp, Job, Scenario
 from tests.support import NEW_TS, PY, ROOT, TS_35
 
@@ -234,6 +234,16 @@ def test_bad_input_is_refused_with_its_cause(lab, arguments, cause):
     refused = simulate(lab, *arguments)
 
     assert refused.status == 2 and cause in refused.err
+
+
+def test_a_library_that_an_earlier_release_needs_is_installed_or_named(tmp_path):
+    (file := tmp_path / "pyproject.toml").write_text(
+        '[project]\ndependencies = ["prometheus-client>=0.20", "long-gone>=3.10,<4"]'
+    )
+    assert missing_libraries(file) == ["long-gone"]
+
+    skip_without(RELEASE_2)
+    assert Release.of_commit(RELEASE_2, tmp_path / "checkout").commit == RELEASE_2
 
 
 def test_the_manual_has_just_the_promises_that_are_checked():
