@@ -2,15 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar, cast
 
 from watchdogd.core.facts.owners import Process
 from watchdogd.system import system
 from watchdogd.system.asking import ask
 from watchdogd.system.files import FileId
 
+T = TypeVar("T")
 WORKER_MARK = "_WATCHDOGD_WORKER"
 """In the environment of our bridges and all that they start; its value is the action's claim."""
 PROGRAM_MARK = "_WATCHDOGD_RUN"
@@ -27,6 +29,11 @@ def still(known: Process) -> Process | None:
     """The same process as it is now; None if it has ended, even if its pid is in use again."""
     found = process(known.pid)
     return found if found and found.ticks == known.ticks else None
+
+
+def is_stopped(known: Process) -> bool:
+    found = still(known)
+    return found is not None and found.stopped
 
 
 def identified(identity: str) -> Process | None:
@@ -79,14 +86,14 @@ class ProcessTable:
     """Every process in view, listed once, when it is first asked about."""
 
     def __init__(self) -> None:
-        self._stopped: dict[str, bool] = {}
+        self._answers: dict[tuple[object, str], object] = {}
 
-    def is_stopped(self, known: Process) -> bool:
-        """Each process is looked at once, however many runs it owns. The others are not listed."""
-        if known.identity not in self._stopped:
-            found = still(known)
-            self._stopped[known.identity] = found is not None and found.stopped
-        return self._stopped[known.identity]
+    def ask_once(self, question: Callable[[Process], T], known: Process) -> T:
+        """One look at a process serves all the runs that it owns. This lists no other process."""
+        asked = (question, known.identity)
+        if asked not in self._answers:
+            self._answers[asked] = question(known)
+        return cast(T, self._answers[asked])
 
     @cached_property
     def all(self) -> list[Process]:

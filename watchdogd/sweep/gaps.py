@@ -7,7 +7,7 @@ from watchdogd.core.facts.owners import UNOBSERVED, Process
 from watchdogd.core.judging.findings import Case
 from watchdogd.ledger import Ledger
 from watchdogd.owners import bridges
-from watchdogd.owners.processes import ProcessTable
+from watchdogd.owners.processes import ProcessTable, is_stopped
 
 _LOOK_AFTER = 30.0
 """Of silence, or a quarter of the run's budget if that is less. Finding an owner is dear."""
@@ -66,23 +66,24 @@ class Gaps:
         run_id = case.run.run_id
         is_seen = case.evidence is not UNOBSERVED or case.driver.works_from_inside
         if case.run.active and is_seen and run_id not in self._owners:
-            self._owners[run_id] = _owners_of(case)
+            self._owners[run_id] = _owners_of(case, processes)
         if not case.stop and run_id not in self._owners:
             return case
         owners = self._owners.get(run_id, []) if case.run.active else []
-        is_stopped = any(map(processes.is_stopped, owners))
-        if is_stopped and not case.stop:
+        has_stopped = any(processes.ask_once(is_stopped, owner) for owner in owners)
+        if has_stopped and not case.stop:
             self.add(Gap(run_id, max(case.run.last_activity, self._seen_running_at.get(run_id, 0))))
-        elif case.stop and not is_stopped:
+        elif case.stop and not has_stopped:
             self.add(case.stop._replace(ended_at=case.now))
-        if not is_stopped:
+        if not has_stopped:
             self._seen_running_at[run_id] = case.now
         return case._replace(gaps=self.of(run_id))
 
 
-def _owners_of(case: Case) -> list[Process]:
+def _owners_of(case: Case, processes: ProcessTable) -> list[Process]:
     record, evidence = case.driver.record, case.evidence
     attached = record.process if record and case.driver.works_from_inside else None
     owners = [known] if (known := attached or evidence.probable) else evidence.suspects
     # A bridge waits for its Python program, as when that runs a custom tool.
-    return [*owners, *filter(None, map(bridges.program_of, owners))]
+    programs = (processes.ask_once(bridges.program_of, owner) for owner in owners)
+    return [*owners, *filter(None, programs)]

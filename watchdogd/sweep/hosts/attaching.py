@@ -22,16 +22,17 @@ class Attaching:
 
     def note(self, owner: Process, case: Case, look: Look) -> None:
         """Once for each run."""
-        run, scope = case.run, look.scope
+        run, scope, table = case.run, look.scope, look.snapshot.processes
         if case.own_attachment:
             self._attached_runs.add(run.run_id)
             return
         if _is_attached(owner, look) or case.log.resend_behind(run.run_id):
             return
-        if scope.attaches or launch.is_meant_to_be_attached(owner):
+        if scope.attaches or table.ask_once(launch.is_meant_to_be_attached, owner):
             self.failed_runs.add(run.run_id)
-            why = launch.why_not_attached(owner, scope.settings.state_dir)
-            self._unprotected.setdefault(owner, (run.folder, why))
+            if owner not in self._unprotected:
+                why = launch.why_not_attached(owner, scope.settings.state_dir)
+                self._unprotected[owner] = (run.folder, why)
 
     def findings(self, look: Look) -> Iterator[Finding]:
         self.failed_runs &= look.run_ids
