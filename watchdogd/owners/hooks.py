@@ -31,7 +31,7 @@ def surviving_hook(case: Case, table: ProcessTable) -> str | None:
     if not calls or "\0" in run.folder:
         return None
     living = {process.pid for process in table.families(case.evidence.holders.processes)}
-    for process in table.maybe_hooks:
+    for process in table.maybe_shells_or_hooks:
         is_of_call = process.started_at > calls[0].since - CLOCKS_DIFFER_BY
         if is_of_call and process.pid not in living and _is_hook_in(run.folder, process):
             return f"hook is still at work, as process {process.pid}"

@@ -111,13 +111,11 @@ class ProcessTable:
         return members
 
     @cached_property
-    def maybe_agents_commands(self) -> list[Process]:
-        """Those that have the variable of an agent's shell, or whose variables are hidden."""
-        return [each for each in self.all if system.may_have_variable(each.pid, AGENT_MARK)]
-
-    @cached_property
-    def maybe_hooks(self) -> list[Process]:
-        return [each for each in self.all if system.may_have_variable(each.pid, HOOK_MARK)]
+    def maybe_shells_or_hooks(self) -> list[Process]:
+        """Those that have a variable that the SDK sets for either, or whose variables are hidden."""
+        marks = (AGENT_MARK, HOOK_MARK)
+        pids = (pid for pid in system.all_pids() if system.may_have_variable(pid, *marks))
+        return [found for pid in pids if (found := process(pid))]
 
     @cached_property
     def _by_parent(self) -> defaultdict[int, list[Process]]:

@@ -58,7 +58,7 @@ def surviving_shell(case: Case, table: ProcessTable) -> str | None:
     named = (process for terminal in unfinished for process in _session_of(terminal, table))
     unnamed = (
         process
-        for process in table.maybe_agents_commands
+        for process in table.maybe_shells_or_hooks
         if any(started_by(at, process.started_at) for at in times) and _is_shell(process, case)
     )
     holders = {process.pid for process in case.evidence.holders.processes}

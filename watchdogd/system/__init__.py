@@ -29,8 +29,8 @@ class System(Protocol):
     def sees_every_process(self) -> bool:
         """False in a container, or where processes are hidden: others may hold a store unseen."""
 
-    def may_have_variable(self, pid: int, name: str) -> bool:
-        """A quick test, since a whole environment costs too much to ask of every process."""
+    def may_have_variable(self, pid: int, *names: str) -> bool:
+        """A quick test for any of them: a whole environment costs too much to ask of everyone."""
 
     def written_files(self, pid: int, names: frozenset[str]) -> Iterator[tuple[str, FileId]]:
         """The files of those names that it has open for writing. Raises PermissionError."""

@@ -43,13 +43,13 @@ def sees_every_process() -> bool:
     return _target("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE and os.path.exists("/proc/1")
 
 
-def may_have_variable(pid: int, name: str) -> bool:
+def may_have_variable(pid: int, *names: str) -> bool:
     try:
         with open(f"/proc/{pid}/environ", "rb", 0) as file:
             variables = file.readall()
     except OSError:
         return True
-    return not variables or f"{name}=".encode() in variables
+    return not variables or any(f"{name}=".encode() in variables for name in names)
 
 
 def written_files(pid: int, names: frozenset[str]) -> Iterator[tuple[str, FileId]]:

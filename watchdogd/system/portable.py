@@ -42,7 +42,7 @@ def sees_every_process() -> bool:
     return True
 
 
-def may_have_variable(pid: int, name: str) -> bool:
+def may_have_variable(pid: int, *names: str) -> bool:
     return True
 
 
