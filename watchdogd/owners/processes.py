@@ -1,10 +1,11 @@
 """Processes, and the stores that they have open."""
 
+import operator
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar, cast
 
 from watchdogd.core.facts.owners import Process
@@ -86,14 +87,11 @@ class ProcessTable:
     """Every process in view, listed once, when it is first asked about."""
 
     def __init__(self) -> None:
-        self._answers: dict[tuple[object, str], object] = {}
+        self._answer = cache(operator.call)
 
     def ask_once(self, question: Callable[[Process], T], known: Process) -> T:
         """One look at a process serves all the runs that it owns. This lists no other process."""
-        asked = (question, known.identity)
-        if asked not in self._answers:
-            self._answers[asked] = question(known)
-        return cast(T, self._answers[asked])
+        return cast(T, self._answer(question, known))
 
     @cached_property
     def all(self) -> list[Process]:
@@ -112,7 +110,7 @@ class ProcessTable:
 
     @cached_property
     def maybe_shells_or_hooks(self) -> list[Process]:
-        """Those that have a variable that the SDK sets for either, or whose variables are hidden."""
+        """Those that have the SDK's variable for either, or whose variables are hidden."""
         marks = (AGENT_MARK, HOOK_MARK)
         pids = (pid for pid in system.all_pids() if system.may_have_variable(pid, *marks))
         return [found for pid in pids if (found := process(pid))]
