@@ -16,6 +16,8 @@ AGENTS = 3
 
 @dataclass(frozen=True)
 class Outage:
+    """Runs that failed one after another with the same error, and with no output."""
+
     runs: tuple[Run, ...]
     """The failed runs, latest first."""
     is_probed: bool = False
@@ -57,6 +59,8 @@ def may_be_outage(recent: Iterable[Run]) -> bool:
 
 @dataclass(frozen=True)
 class Failures:
+    """Finds the outages among the runs in view."""
+
     list_runs: Callable[[], Sequence[Run]]
     """All that are in view, failed or not. They may be many, so they are listed only if needed."""
     errors: Errors
